@@ -1,0 +1,195 @@
+/* Runs tasks through a set of kernels, a tile at a time, so that hashing and copying find it in cache. */
+#include "codec/hash.h"
+#include "rotated.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+typedef struct cpu_engine {
+    gp_engine base;
+    const gp_kernels *kernels;
+    gp_budget *budget;
+} cpu_engine;
+
+/* A residual this many times its input, as after a fall of the loss scale, would drown the signal. */
+#define STALE_RESIDUAL 4.0
+
+/* Where the task's values lie in `state`. NULL if there is no memory for it. */
+static uint8_t *locate(cpu_engine *engine, const gp_task *task, gp_state *state)
+{
+    size_t width = gp_dtype_size(task->dtype);
+    assert(((size_t)task->offset + task->count) * width <= state->size);
+    if (!state->memory)
+        state->memory = gp_budget_alloc(engine->budget, state->size, state->required);
+    else if (state->dropped)
+        memset(state->memory, 0, state->size);
+    state->dropped = false;
+    return state->memory ? (uint8_t *)state->memory + task->offset * width : NULL;
+}
+
+static bool run_blocks(const gp_kernels *kernels, const gp_blocks *blocks, gp_energy *energy)
+{
+    if (blocks->values)
+        return kernels->encode(blocks, energy);
+    kernels->decode(blocks);
+    return true;
+}
+
+/* Encodes `count` values, or decodes them if blocks.values is NULL. A ragged tail is padded with zeros. */
+static bool run_tile(const gp_kernels *kernels, gp_blocks blocks, size_t count, gp_energy *energy)
+{
+    blocks.count = count / GP_BLOCK;
+    if (!run_blocks(kernels, &blocks, energy))
+        return false;
+    size_t width = gp_dtype_size(blocks.dtype);
+    size_t done = blocks.count * GP_BLOCK * width, rest = count % GP_BLOCK * width;
+    if (rest == 0)
+        return true;
+
+    uint8_t values[GP_BLOCK * 4] = {0}, residual[GP_BLOCK * 4] = {0}, decoded[GP_BLOCK * 4] = {0};
+    gp_blocks tail = blocks;
+    tail.first += blocks.count;
+    tail.count = 1;
+    tail.packed += blocks.count * GP_PACKED_BLOCK;
+    tail.values = blocks.values ? memcpy(values, blocks.values + done, rest) : NULL;
+    tail.residual = blocks.residual ? memcpy(residual, blocks.residual + done, rest) : NULL;
+    tail.decoded = blocks.delta ? memcpy(decoded, blocks.decoded + done, rest) : decoded;
+    if (!run_blocks(kernels, &tail, energy))
+        return false;
+    memcpy(blocks.decoded + done, decoded, rest);
+    if (blocks.residual)
+        memcpy(blocks.residual + done, residual, rest);
+    return true;
+}
+
+static bool run_chunk(const gp_kernels *kernels, gp_task *task, uint8_t *mirror, uint8_t *residual,
+                      gp_energy *energy)
+{
+    _Alignas(64) uint8_t scratch[GP_DIGEST_TILE * 4];
+    uint64_t hashes[GP_CHUNK / GP_DIGEST_TILE];
+    const uint8_t *values = task->op == GP_ENCODE ? task->values : NULL;
+    uint8_t *output = task->op == GP_DECODE ? task->output : NULL;
+    uint8_t *decoded = mirror ? mirror : output;
+    size_t tiles = 0, width = gp_dtype_size(task->dtype);
+    for (size_t at = 0; at < task->count; at += GP_DIGEST_TILE) {
+        size_t count = gp_min(GP_DIGEST_TILE, task->count - at);
+        gp_blocks blocks = {
+            .dtype = task->dtype,
+            .delta = task->delta,
+            .seed = gp_get32(task->packed),
+            .first = at / GP_BLOCK,
+            .values = values ? values + at * width : NULL,
+            .residual = residual ? residual + at * width : NULL,
+            .decoded = decoded ? decoded + at * width : scratch,
+            .packed = task->packed + gp_packed_size(at),
+        };
+        if (!run_tile(kernels, blocks, count, energy))
+            return false;
+        hashes[tiles++] = kernels->hash(blocks.decoded, count * width, 0);
+        if (mirror && output)
+            memcpy(output + at * width, blocks.decoded, count * width);
+    }
+    task->digest = kernels->hash(hashes, tiles * sizeof *hashes, 0);
+    return true;
+}
+
+/* The energies of the values, and of their difference from the mirror. */
+static gp_energy compare(const gp_kernels *kernels, const gp_task *task, const uint8_t *mirror)
+{
+    float input[GP_RUN] = {0}, difference[GP_RUN] = {0};
+    size_t done = (size_t)task->count / GP_RUN * GP_RUN;
+    kernels->compare(task->dtype, task->values, mirror, done, input, difference);
+    gp_energy energy = {0};
+    for (size_t lane = 0; lane < GP_RUN; lane++) {
+        energy.input += input[lane];
+        energy.target += difference[lane];
+    }
+    if (!energy_is_safe(energy.input + energy.target)) { /* start over, in doubles */
+        energy = (gp_energy){0};
+        done = 0;
+    }
+    for (size_t i = done; i < task->count; i++) {
+        double x = gp_value_get(task->dtype, task->values, i), d = x - gp_value_get(task->dtype, mirror, i);
+        energy.input += x * x;
+        energy.target += d * d;
+    }
+    return energy;
+}
+
+static gp_reason encode(cpu_engine *engine, gp_task *task, uint8_t *mirror)
+{
+    gp_put32(task->packed, task->seed);
+    task->delta = false;
+    gp_energy energy = {0};
+    if (mirror) {
+        gp_energy distance = compare(engine->kernels, task, mirror);
+        if (!isfinite(distance.target))
+            return GP_EXACT_NOT_FINITE;
+        task->delta = distance.target < distance.input;
+    }
+    if (task->delta)
+        return run_chunk(engine->kernels, task, mirror, NULL, &energy) ? GP_MAY_PACK : GP_EXACT_NOT_FINITE;
+
+    uint8_t *residual = locate(engine, task, task->residual);
+    if (!residual)
+        return GP_EXACT_NO_MEMORY;
+    /* The guards are read off the pass itself. Neither remedy needs the state that it overwrote. */
+    bool finite = run_chunk(engine->kernels, task, mirror, residual, &energy);
+    if (finite && energy.target > STALE_RESIDUAL * STALE_RESIDUAL * energy.input) {
+        memset(residual, 0, task->count * gp_dtype_size(task->dtype));
+        finite = run_chunk(engine->kernels, task, mirror, residual, &energy);
+    }
+    return finite ? GP_MAY_PACK : GP_EXACT_NOT_FINITE;
+}
+
+static gp_reason run_task(cpu_engine *engine, gp_task *task)
+{
+    assert(task->count >= 1 && task->count <= GP_CHUNK);
+    uint8_t *mirror = task->mirror ? locate(engine, task, task->mirror) : NULL;
+    if (task->mirror && !mirror)
+        return GP_EXACT_NO_MEMORY;
+    if (task->op == GP_ENCODE)
+        return encode(engine, task, mirror);
+    if (task->op == GP_DECODE) {
+        assert(mirror || !task->delta);
+        run_chunk(engine->kernels, task, mirror, NULL, NULL);
+        return GP_MAY_PACK;
+    }
+    assert(mirror);
+    size_t size = task->count * gp_dtype_size(task->dtype);
+    if (task->op == GP_STORE)
+        memcpy(mirror, task->values, size);
+    else
+        memcpy(task->output, mirror, size);
+    task->digest = gp_digest(task->dtype, mirror, task->count);
+    return GP_MAY_PACK;
+}
+
+static void run(gp_engine *engine, gp_task *tasks, size_t count)
+{
+    for (gp_task *task = tasks; task < tasks + count; task++) {
+        task->refusal = run_task((cpu_engine *)engine, task);
+        if (task->op == GP_ENCODE && (task->refusal || task->delta))
+            task->residual->dropped = true;
+    }
+}
+
+static void release(gp_engine *engine, gp_state *state)
+{
+    gp_budget_free(((cpu_engine *)engine)->budget, state->memory, state->size);
+    state->memory = NULL;
+}
+
+static void destroy(gp_engine *engine)
+{
+    free(engine);
+}
+
+gp_engine *gp_cpu_engine_new(const gp_kernels *kernels, gp_budget *budget)
+{
+    cpu_engine *engine = malloc(sizeof *engine);
+    if (!engine)
+        return NULL;
+    *engine = (cpu_engine){{kernels->name, run, release, destroy}, kernels, budget};
+    return &engine->base;
+}

@@ -1,0 +1,52 @@
+#include "codec/guard.h"
+
+#include <math.h>
+
+enum {
+    MOST_SAMPLES = 256,
+    LEAST_STRIDE = 16,
+};
+
+/* Successive minibatch gradients differ by more than their own size. */
+#define STEADY_CHANGE 0.25
+
+static bool is_whole(float value)
+{
+    return !(fabsf(value) < 0x1p23F) || value == (float)(int32_t)value;
+}
+
+gp_reason gp_guard_values(gp_dtype dtype, const void *values, size_t count)
+{
+    size_t i = 0;
+    while (i < count && is_whole(gp_value_get(dtype, values, i)))
+        i++;
+    if (i == count)
+        return GP_EXACT_WHOLE_NUMBERS;
+    for (i = 0; i < count; i++)
+        if (gp_value_get(dtype, values, i) < 0)
+            return GP_MAY_PACK;
+    return GP_EXACT_NO_NEGATIVE;
+}
+
+size_t gp_guard_samples(size_t length)
+{
+    return gp_min(MOST_SAMPLES, (length + LEAST_STRIDE - 1) / LEAST_STRIDE);
+}
+
+bool gp_guard_steady(gp_dtype dtype, const void *values, size_t offset, size_t count, size_t length,
+                     float *samples)
+{
+    size_t total = gp_guard_samples(length), stride = length / total;
+    double size = 0, change = 0;
+    for (size_t i = 0; i < total; i++) {
+        /* Scattered within its stride, or the samples would all fall in a few columns of a matrix. */
+        size_t at = i * stride + (stride * (uint32_t)(i * i * 0x9E3779B9U) >> 32);
+        if (at < offset || at >= offset + count)
+            continue;
+        float value = gp_value_get(dtype, values, at - offset);
+        size += fabs((double)value);
+        change += fabs((double)value - samples[i]);
+        samples[i] = value;
+    }
+    return isfinite(size) && change <= STEADY_CHANGE * size;
+}

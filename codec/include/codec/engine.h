@@ -1,0 +1,63 @@
+/* An engine runs batches of tasks on chunks, and owns the memory of their residuals and mirrors. */
+#pragma once
+
+#include "codec/reason.h"
+#include "codec/values.h"
+
+#include <stdbool.h>
+
+/* A residual or a mirror: values of the tensor's own type, all zero at first. The caller sets `size` and
+ * `required`; the engine finds memory at first use, wherever it likes. */
+typedef struct gp_state {
+    uint32_t size; /* in bytes */
+    bool required; /* a peer depends on it, so the budget may not refuse it */
+    bool dropped;  /* the caller may set this: the values count as zero again */
+    void *memory;  /* the engine's; NULL until first use */
+} gp_state;
+
+typedef enum gp_op {
+    /* values -> packed. With a mirror that lies closer to the values than zero does, packs the difference,
+     * sets `delta` and drops the residual. Otherwise packs values + residual and keeps the error in the
+     * residual. A mirror ends as what GP_DECODE will give. After a refusal the residual is dropped and
+     * the mirror must be stored anew. */
+    GP_ENCODE,
+    GP_DECODE, /* packed -> output, and the mirror if any; with `delta`, adds to the mirror */
+    GP_STORE,  /* values -> mirror */
+    GP_LOAD,   /* mirror -> output */
+} gp_op;
+
+typedef struct gp_task {
+    gp_op op;
+    gp_dtype dtype;
+    uint32_t count;  /* 1 to GP_CHUNK values */
+    uint32_t offset; /* of the first value within the mirror and the residual */
+    uint32_t seed;   /* GP_ENCODE: chooses the rotation */
+    bool delta;
+    const void *values;
+    void *output;
+    uint8_t *packed; /* gp_packed_size(count) bytes */
+    gp_state *mirror;
+    gp_state *residual;
+
+    gp_reason refusal; /* result: GP_MAY_PACK if the task was done */
+    uint64_t digest;   /* result: gp_digest of the decoded, stored or loaded values */
+} gp_task;
+
+typedef struct gp_engine gp_engine;
+struct gp_engine {
+    const char *name;
+    /* Returns when all tasks are done. Threads may call at once if they share no state. */
+    void (*run)(gp_engine *engine, gp_task *tasks, size_t count);
+    void (*release)(gp_engine *engine, gp_state *state);
+    void (*destroy)(gp_engine *engine);
+};
+
+enum {
+    GP_PACKED_HEADER = 4, /* the seed */
+    GP_PACKED_BLOCK = 70,
+};
+
+static inline size_t gp_packed_size(size_t count)
+{
+    return GP_PACKED_HEADER + (count + GP_BLOCK - 1) / GP_BLOCK * GP_PACKED_BLOCK;
+}

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "codec/values.h"
+
+/* XXH3, 64 bits, with the fastest instructions that this CPU has. */
+uint64_t gp_hash(const void *data, size_t size, uint64_t seed);
+
+enum {
+    GP_DIGEST_TILE = 4096
+};
+
+/* The hash of the hashes of each GP_DIGEST_TILE values, so that an engine can hash a tile while it is in
+ * cache, or all tiles in parallel. `count` is at most GP_CHUNK. */
+uint64_t gp_digest(gp_dtype dtype, const void *values, size_t count);

@@ -1,0 +1,58 @@
+/* Chooses kernels at run time. */
+#include "kernels.h"
+#include "codec/hash.h"
+
+#include <assert.h>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+
+static bool has_avx2(void)
+{
+    unsigned eax, ebx, ecx, edx;
+    __builtin_cpu_init();
+    return __builtin_cpu_supports("avx2") && __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+}
+#endif
+
+static const gp_kernels *usable[2] = {&gp_kernels_scalar};
+static size_t usable_count = 1;
+
+__attribute__((constructor)) static void probe_cpu(void)
+{
+#ifdef __x86_64__
+    if (has_avx2())
+        usable[usable_count++] = &gp_kernels_avx2;
+#endif
+}
+
+const gp_kernels *gp_kernels_at(size_t index)
+{
+    return index < usable_count ? usable[index] : NULL;
+}
+
+const gp_kernels *gp_kernels_find(const char *name)
+{
+    if (strcmp(name, "auto") == 0)
+        return usable[usable_count - 1];
+    for (size_t i = 0; i < usable_count; i++)
+        if (strcmp(name, usable[i]->name) == 0)
+            return usable[i];
+    return NULL;
+}
+
+uint64_t gp_hash(const void *data, size_t size, uint64_t seed)
+{
+    return usable[usable_count - 1]->hash(data, size, seed);
+}
+
+uint64_t gp_digest(gp_dtype dtype, const void *values, size_t count)
+{
+    assert(count <= GP_CHUNK);
+    uint64_t hashes[GP_CHUNK / GP_DIGEST_TILE] = {0};
+    size_t tiles = 0, width = gp_dtype_size(dtype);
+    for (size_t at = 0; at < count; at += GP_DIGEST_TILE)
+        hashes[tiles++] =
+            gp_hash((const uint8_t *)values + at * width, gp_min(GP_DIGEST_TILE, count - at) * width, 0);
+    return gp_hash(hashes, tiles * sizeof *hashes, 0);
+}

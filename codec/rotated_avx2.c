@@ -1,0 +1,416 @@
+/* The rotated 2-bit codec in AVX2. It gives the scalar code's bits, when encoding too.
+ *
+ * A block is a 16 x 16 matrix of 16-bit integers, a row to a register. The transform transposes it once,
+ * which leaves value 16 * lane + column in register `column`: the order of the format's bit planes.
+ * Packing and unpacking exchange bits 2 and 3 of a column's number. That is never undone, only tracked. */
+#include "rotated.h"
+
+#include <immintrin.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+
+enum {
+    ROWS = 16,
+    PREFETCH_BLOCKS = 4,
+};
+
+/* A block between the encoder's two halves. */
+typedef struct analysis {
+    float wanted[GP_BLOCK] __attribute__((aligned(32)));
+    float factors[RUNS] __attribute__((aligned(32))); /* from `wanted` to integers */
+    uint32_t gains;
+    float norm;
+} analysis;
+
+INLINE int column_register(int column)
+{
+    return (column & 3) | (column & 4) << 1 | (column & 8) >> 1;
+}
+
+INLINE __m256 load(gp_dtype dtype, const uint8_t *values, size_t index)
+{
+    if (dtype == GP_FP16)
+        return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i_u *)(values + 2 * index)));
+    return _mm256_castsi256_ps(_mm256_loadu_si256((const __m256i_u *)(values + 4 * index)));
+}
+
+/* Returns the values as they were stored. */
+INLINE __m256 store(gp_dtype dtype, uint8_t *values, size_t index, __m256 v)
+{
+    if (dtype == GP_FP16) {
+        v = _mm256_max_ps(_mm256_min_ps(v, _mm256_set1_ps(GP_FP16_MAX)), _mm256_set1_ps(-GP_FP16_MAX));
+        __m128i halves = _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT);
+        _mm_storeu_si128((__m128i_u *)(values + 2 * index), halves);
+        return _mm256_cvtph_ps(halves);
+    }
+    _mm256_storeu_si256((__m256i_u *)(values + 4 * index), _mm256_castps_si256(v));
+    return v;
+}
+
+/* Asks for the run that lies some blocks ahead. An address past the end is harmless. */
+INLINE void prefetch_run(gp_dtype dtype, const uint8_t *values, size_t index)
+{
+    size_t width = gp_dtype_size(dtype);
+    uintptr_t ahead = (uintptr_t)values + (index + (size_t)PREFETCH_BLOCKS * GP_BLOCK) * width;
+    for (size_t line = 0; line < GP_RUN * width; line += 64)
+        __builtin_prefetch((const void *)(ahead + line)); // NOLINT(performance-no-int-to-ptr)
+}
+
+INLINE void butterfly(__m256i *a, __m256i *b)
+{
+    __m256i sum = _mm256_add_epi16(*a, *b);
+    *b = _mm256_sub_epi16(*a, *b);
+    *a = sum;
+}
+
+INLINE void hadamard8(__m256i v[8])
+{
+    UNROLL
+    for (int stride = 1; stride < 8; stride *= 2) {
+        UNROLL
+        for (int i = 0; i < 8; i++)
+            if (!(i & stride))
+                butterfly(&v[i], &v[i + stride]);
+    }
+}
+
+/* Transposes the 8 x 8 matrix in each half of the registers. */
+INLINE void transpose8(__m256i v[8])
+{
+    UNROLL
+    for (int stage = 0; stage < 3; stage++) {
+        __m256i next[8];
+        UNROLL
+        for (size_t i = 0; i < 4; i++) {
+            next[2 * i] = _mm256_unpacklo_epi16(v[i], v[i + 4]);
+            next[2 * i + 1] = _mm256_unpackhi_epi16(v[i], v[i + 4]);
+        }
+        UNROLL
+        for (int i = 0; i < 8; i++)
+            v[i] = next[i];
+    }
+}
+
+/* The 256-point transform, leaving the matrix transposed. */
+INLINE void hadamard(__m256i v[ROWS])
+{
+    UNROLL
+    for (int half = 0; half < ROWS; half += 8) {
+        hadamard8(v + half);
+        transpose8(v + half);
+        hadamard8(v + half);
+    }
+    UNROLL
+    for (int i = 0; i < 8; i++) {
+        butterfly(&v[i], &v[i + 8]);
+        __m256i low = _mm256_inserti128_si256(v[i], _mm256_castsi256_si128(v[i + 8]), 1);
+        v[i + 8] = _mm256_permute2x128_si256(v[i], v[i + 8], 0x31);
+        v[i] = low;
+        butterfly(&v[i], &v[i + 8]);
+    }
+}
+
+INLINE __m256i xor_shift(__m256i h, int bits)
+{
+    return _mm256_xor_si256(h, _mm256_srli_epi32(h, bits));
+}
+
+INLINE __m256i sign_words(uint32_t seed, size_t block)
+{
+    const __m256i order = _mm256_setr_epi32(0, 1, 4, 5, 2, 3, 6, 7);
+    __m256i h = _mm256_add_epi32(_mm256_set1_epi32((int)(seed + (uint32_t)block * 8 * SIGN_STEP)),
+                                 _mm256_mullo_epi32(order, _mm256_set1_epi32((int)SIGN_STEP)));
+    h = _mm256_mullo_epi32(xor_shift(h, 16), _mm256_set1_epi32((int)SIGN_MIX_1));
+    h = _mm256_mullo_epi32(xor_shift(h, 13), _mm256_set1_epi32((int)SIGN_MIX_2));
+    return xor_shift(h, 16);
+}
+
+/* Negates the lanes whose word has this bit set. */
+INLINE __m256i negate_by_bit(__m256i v, __m256i words, int bit)
+{
+    return _mm256_sign_epi16(v, _mm256_or_si256(_mm256_slli_epi16(words, 15 - bit), _mm256_set1_epi16(1)));
+}
+
+INLINE __m256i level_of(__m256i is_high)
+{
+    return _mm256_add_epi16(_mm256_and_si256(is_high, _mm256_set1_epi16(LEVEL_HIGH - LEVEL_LOW)),
+                            _mm256_set1_epi16(LEVEL_LOW));
+}
+
+INLINE __m256i gain_shifts(void)
+{
+    return _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
+}
+
+INLINE __m256 powers_of_two(__m256i exponents)
+{
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_add_epi32(exponents, _mm256_set1_epi32(127)), 23));
+}
+
+/* From levels to values. With `wanted`, also leaves the error in the residual. */
+INLINE void reconstruct(gp_dtype dtype, bool delta, __m256i v[ROWS], __m256i signs, float scale,
+                        uint32_t gains, uint8_t *decoded, const float *wanted, uint8_t *residual)
+{
+    __m256i gain = _mm256_and_si256(_mm256_srlv_epi32(_mm256_set1_epi32((int)gains), gain_shifts()),
+                                    _mm256_set1_epi32(15));
+    float steps[RUNS], zero_masks[RUNS];
+    _mm256_storeu_ps(steps, _mm256_mul_ps(_mm256_set1_ps(scale),
+                                          powers_of_two(_mm256_sub_epi32(_mm256_setzero_si256(), gain))));
+    _mm256_storeu_ps(zero_masks,
+                     _mm256_castsi256_ps(_mm256_cmpeq_epi32(gain, _mm256_set1_epi32(GAIN_ZERO_RUN))));
+    __asm__("" : "+m"(steps), "+m"(zero_masks)); /* broadcasts from memory need no shuffle unit */
+
+    hadamard(v);
+    UNROLL
+    for (int row = 0; row < ROWS; row++) {
+        __m256 step = _mm256_broadcast_ss(&steps[row / 2]), zero = _mm256_broadcast_ss(&zero_masks[row / 2]);
+        __m256i words = negate_by_bit(v[row], signs, row), extension = _mm256_srai_epi16(words, 15);
+        __m256i halves[2] = {_mm256_unpacklo_epi16(words, extension),
+                             _mm256_unpackhi_epi16(words, extension)};
+        UNROLL
+        for (size_t half = 0; half < 2; half++) {
+            size_t i = 16 * (size_t)row + 8 * half;
+            __m256 value = _mm256_mul_ps(_mm256_cvtepi32_ps(halves[half]), step);
+            if (delta)
+                value = _mm256_add_ps(value, load(dtype, decoded, i));
+            value = store(dtype, decoded, i, _mm256_andnot_ps(zero, value));
+            if (wanted)
+                store(dtype, residual, i, _mm256_sub_ps(_mm256_load_ps(wanted + i), value));
+        }
+    }
+}
+
+INLINE __m256 lane_energies(const __m256 v[4])
+{
+    return _mm256_add_ps(_mm256_add_ps(_mm256_mul_ps(v[0], v[0]), _mm256_mul_ps(v[1], v[1])),
+                         _mm256_add_ps(_mm256_mul_ps(v[2], v[2]), _mm256_mul_ps(v[3], v[3])));
+}
+
+INLINE __m256 combine(__m256 a, __m256 b, bool bitwise)
+{
+    return bitwise ? _mm256_or_ps(a, b) : _mm256_add_ps(a, b);
+}
+
+INLINE __m256 combine_pairs(__m256 a, __m256 b, bool bitwise)
+{
+    return combine(_mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xDD), bitwise);
+}
+
+/* Lane i of the result is the sum, or the bitwise or, of the lanes of v[i]. */
+INLINE __m256 reduce_each(const __m256 v[RUNS], bool bitwise)
+{
+    __m256 a = combine_pairs(combine_pairs(v[0], v[1], bitwise), combine_pairs(v[2], v[3], bitwise), bitwise);
+    __m256 b = combine_pairs(combine_pairs(v[4], v[5], bitwise), combine_pairs(v[6], v[7], bitwise), bitwise);
+    return combine(_mm256_permute2f128_ps(a, b, 0x21), _mm256_blend_ps(a, b, 0xF0), bitwise);
+}
+
+INLINE float sum_lanes(__m256 v)
+{
+    v = _mm256_add_ps(v, _mm256_permute_ps(v, 0xB1));
+    v = _mm256_add_ps(v, _mm256_permute_ps(v, 0x4E));
+    return _mm_cvtss_f32(_mm_add_ss(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1)));
+}
+
+INLINE int32_t sum_integers(__m256i v)
+{
+    __m128i s = _mm_add_epi32(_mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1));
+    s = _mm_add_epi32(s, _mm_shuffle_epi32(s, 0x4E));
+    return _mm_cvtsi128_si32(_mm_add_epi32(s, _mm_shuffle_epi32(s, 0xB1)));
+}
+
+INLINE __m256i broadcast_largest(__m256i v)
+{
+    v = _mm256_max_epi32(v, _mm256_shuffle_epi32(v, 0xB1));
+    v = _mm256_max_epi32(v, _mm256_shuffle_epi32(v, 0x4E));
+    return _mm256_max_epi32(v, _mm256_permute2x128_si256(v, v, 1));
+}
+
+/* Whether nothing is left to send outside the zero runs, as with weights that did not move. */
+static bool nothing_wanted(const float wanted[GP_BLOCK], int zero_runs)
+{
+    __m256 bits = _mm256_setzero_ps();
+    for (size_t run = 0; run < RUNS; run++)
+        for (size_t i = 0; i < GP_RUN && !(zero_runs >> run & 1); i += 8)
+            bits = _mm256_or_ps(bits, _mm256_load_ps(wanted + run * GP_RUN + i));
+    return _mm256_testz_si256(_mm256_castps_si256(bits), _mm256_set1_epi32(INT32_MAX));
+}
+
+/* False if the block needs the scalar code. */
+INLINE bool analyse(gp_dtype dtype, bool delta, const uint8_t *values, const uint8_t *state, analysis *out,
+                    gp_energy *energy)
+{
+    __m256 lanes[RUNS], bits[RUNS], input = _mm256_setzero_ps();
+    UNROLL
+    for (size_t run = 0; run < RUNS; run++) {
+        __m256 x[4], wanted[4];
+        prefetch_run(dtype, values, run * GP_RUN);
+        prefetch_run(dtype, state, run * GP_RUN);
+        UNROLL
+        for (size_t k = 0; k < 4; k++) {
+            size_t i = run * GP_RUN + 8 * k;
+            x[k] = load(dtype, values, i);
+            wanted[k] = delta ? _mm256_sub_ps(x[k], load(dtype, state, i))
+                              : _mm256_add_ps(x[k], load(dtype, state, i));
+            _mm256_store_ps(out->wanted + i, wanted[k]);
+        }
+        bits[run] = _mm256_or_ps(_mm256_or_ps(x[0], x[1]), _mm256_or_ps(x[2], x[3]));
+        lanes[run] = lane_energies(wanted);
+        if (!delta)
+            input = _mm256_add_ps(input, lane_energies(x));
+    }
+    __m256i zero = _mm256_cmpeq_epi32(_mm256_slli_epi32(_mm256_castps_si256(reduce_each(bits, true)), 1),
+                                      _mm256_setzero_si256());
+    __m256 energies = _mm256_andnot_ps(_mm256_castsi256_ps(zero), reduce_each(lanes, false));
+    float total = sum_lanes(energies);
+    if (energy_is_safe(total)) {
+        energy->input += sum_lanes(input);
+        energy->target += total;
+    } else if (!nothing_wanted(out->wanted, _mm256_movemask_ps(_mm256_castsi256_ps(zero)))) {
+        return false;
+    }
+
+    __m256i logs = _mm256_castps_si256(energies);
+    __m256i gain =
+        _mm256_add_epi32(_mm256_sub_epi32(broadcast_largest(logs), logs), _mm256_set1_epi32(1 << 23));
+    gain = _mm256_min_epi32(_mm256_srli_epi32(gain, 24), _mm256_set1_epi32(GAIN_LIMIT));
+    __m256 gains = powers_of_two(gain);
+    gain = _mm256_or_si256(gain, _mm256_and_si256(zero, _mm256_set1_epi32(GAIN_ZERO_RUN)));
+    out->gains = (uint32_t)sum_integers(_mm256_sllv_epi32(gain, gain_shifts()));
+    out->norm = sqrtf(sum_lanes(_mm256_mul_ps(energies, _mm256_mul_ps(gains, gains))));
+    __m256 factor = _mm256_set1_ps(out->norm > 0 ? (float)NORM / out->norm : 0.0F);
+    _mm256_store_ps(out->factors, _mm256_andnot_ps(_mm256_castsi256_ps(zero), _mm256_mul_ps(factor, gains)));
+    return true;
+}
+
+INLINE void pack(gp_dtype dtype, bool delta, const analysis *in, __m256i signs, uint8_t *packed,
+                 uint8_t *decoded, uint8_t *residual)
+{
+    __m256i v[ROWS];
+    UNROLL
+    for (int row = 0; row < ROWS; row++) {
+        const float *wanted = in->wanted + 16 * (size_t)row;
+        __m256 factor = _mm256_broadcast_ss(&in->factors[row / 2]);
+        __m256i low = _mm256_cvtps_epi32(_mm256_mul_ps(_mm256_load_ps(wanted), factor));
+        __m256i high = _mm256_cvtps_epi32(_mm256_mul_ps(_mm256_load_ps(wanted + 8), factor));
+        v[row] = negate_by_bit(_mm256_packs_epi32(low, high), signs, row);
+    }
+    hadamard(v);
+
+    __m256i sign_plane = _mm256_setzero_si256(), level_plane = sign_plane, dot = sign_plane;
+    UNROLL
+    for (int column = ROWS - 1; column >= 0; column--) {
+        __m256i *y = &v[column_register(column)];
+        __m256i negative = _mm256_srai_epi16(*y, 15);
+        __m256i high = _mm256_cmpgt_epi16(_mm256_abs_epi16(*y), _mm256_set1_epi16(LEVEL_THRESHOLD));
+        __m256i q = _mm256_sub_epi16(_mm256_xor_si256(level_of(high), negative), negative);
+        sign_plane = _mm256_sub_epi16(_mm256_add_epi16(sign_plane, sign_plane), negative);
+        level_plane = _mm256_sub_epi16(_mm256_add_epi16(level_plane, level_plane), high);
+        dot = _mm256_add_epi32(dot, _mm256_madd_epi16(*y, q));
+        *y = q;
+    }
+    uint16_t scale = scale_to_bits(unbiased_scale(in->norm, sum_integers(dot)));
+    gp_put16(packed + AT_SCALE, scale);
+    gp_put32(packed + AT_GAINS, in->gains);
+    _mm256_storeu_si256((__m256i_u *)(packed + AT_SIGN_PLANE), sign_plane);
+    _mm256_storeu_si256((__m256i_u *)(packed + AT_LEVEL_PLANE), level_plane);
+    reconstruct(dtype, delta, v, signs, scale_from_bits(scale), in->gains, decoded, delta ? NULL : in->wanted,
+                residual);
+}
+
+INLINE bool encode_as(gp_dtype dtype, bool delta, const gp_blocks *b, gp_energy *energy)
+{
+    const size_t stride = GP_BLOCK * gp_dtype_size(dtype);
+    uint8_t *state = delta ? b->decoded : b->residual;
+    /* Each block is analysed one turn before it is packed, which hides the wait for its root and quotient. */
+    analysis analyses[2];
+    bool pending = false;
+    for (size_t i = 0; i <= b->count; i++) {
+        bool analysed = i < b->count && analyse(dtype, delta, b->values + i * stride, state + i * stride,
+                                                &analyses[i % 2], energy);
+        if (i < b->count && !analysed && !gp_rotated_encode_block(b, i, energy))
+            return false;
+        if (pending) {
+            size_t last = i - 1;
+            pack(dtype, delta, &analyses[last % 2], sign_words(b->seed, b->first + last),
+                 b->packed + last * GP_PACKED_BLOCK, b->decoded + last * stride, state + last * stride);
+        }
+        pending = analysed;
+    }
+    return true;
+}
+
+INLINE void decode_as(gp_dtype dtype, bool delta, const gp_blocks *b)
+{
+    for (size_t i = 0; i < b->count; i++) {
+        const uint8_t *packed = b->packed + i * GP_PACKED_BLOCK;
+        uint8_t *decoded = b->decoded + i * GP_BLOCK * gp_dtype_size(dtype);
+        __m256i sign_plane = _mm256_loadu_si256((const __m256i_u *)(packed + AT_SIGN_PLANE));
+        __m256i level_plane = _mm256_loadu_si256((const __m256i_u *)(packed + AT_LEVEL_PLANE));
+        __m256i v[ROWS];
+        UNROLL
+        for (int column = 0; column < ROWS; column++) {
+            if (column % 2 == 0)
+                prefetch_run(dtype, decoded, 16 * (size_t)column);
+            __m256i high = _mm256_srai_epi16(_mm256_slli_epi16(level_plane, 15 - column), 15);
+            v[column_register(column)] = negate_by_bit(level_of(high), sign_plane, column);
+        }
+        reconstruct(dtype, delta, v, sign_words(b->seed, b->first + i),
+                    scale_from_bits(gp_get16(packed + AT_SCALE)), gp_get32(packed + AT_GAINS), decoded, NULL,
+                    NULL);
+    }
+}
+
+INLINE void compare_as(gp_dtype dtype, const uint8_t *values, const uint8_t *mirror, size_t count,
+                       float input[GP_RUN], float difference[GP_RUN])
+{
+    __m256 inputs[4], differences[4];
+    memcpy(inputs, input, sizeof inputs);
+    memcpy(differences, difference, sizeof differences);
+    for (size_t run = 0; run < count; run += GP_RUN) {
+        prefetch_run(dtype, mirror, run);
+        UNROLL
+        for (size_t k = 0; k < 4; k++) {
+            __m256 x = load(dtype, values, run + 8 * k),
+                   d = _mm256_sub_ps(x, load(dtype, mirror, run + 8 * k));
+            inputs[k] = _mm256_add_ps(inputs[k], _mm256_mul_ps(x, x));
+            differences[k] = _mm256_add_ps(differences[k], _mm256_mul_ps(d, d));
+        }
+    }
+    memcpy(input, inputs, sizeof inputs);
+    memcpy(difference, differences, sizeof differences);
+}
+
+static bool encode(const gp_blocks *b, gp_energy *energy)
+{
+    if (b->dtype == GP_FP16)
+        return b->delta ? encode_as(GP_FP16, true, b, energy) : encode_as(GP_FP16, false, b, energy);
+    return b->delta ? encode_as(GP_FP32, true, b, energy) : encode_as(GP_FP32, false, b, energy);
+}
+
+static void decode(const gp_blocks *b)
+{
+    if (b->dtype == GP_FP16)
+        b->delta ? decode_as(GP_FP16, true, b) : decode_as(GP_FP16, false, b);
+    else
+        b->delta ? decode_as(GP_FP32, true, b) : decode_as(GP_FP32, false, b);
+}
+
+static void compare(gp_dtype dtype, const uint8_t *values, const uint8_t *mirror, size_t count,
+                    float input[GP_RUN], float difference[GP_RUN])
+{
+    if (dtype == GP_FP16)
+        compare_as(GP_FP16, values, mirror, count, input, difference);
+    else
+        compare_as(GP_FP32, values, mirror, count, input, difference);
+}
+
+static uint64_t hash(const void *data, size_t size, uint64_t seed)
+{
+    return XXH3_64bits_withSeed(data, size, seed);
+}
+
+const gp_kernels gp_kernels_avx2 = {"avx2", encode, decode, compare, hash};
