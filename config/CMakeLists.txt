@@ -1,0 +1,12 @@
+gradpack_part(config SOURCES file.c keys.c types.c PRIVATE gp_codec PkgConfig::inih)
+
+# Debian's inih takes its longest line at run time. Elsewhere it is fixed when inih is built.
+include(CheckSymbolExists)
+set(CMAKE_REQUIRED_INCLUDES ${inih_INCLUDE_DIRS})
+set(CMAKE_REQUIRED_LIBRARIES ${inih_LINK_LIBRARIES})
+check_symbol_exists(ini_max_line ini.h HAVE_INI_MAX_LINE)
+if(HAVE_INI_MAX_LINE)
+    target_compile_definitions(gp_config PRIVATE HAVE_INI_MAX_LINE)
+endif()
+
+install(FILES gradpack.ini DESTINATION share/doc/gradpack)

@@ -1,0 +1,303 @@
+#include "types.h"
+#include "codec/cpu.h"
+
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <strings.h>
+
+typedef struct unit {
+    const char *suffix;
+    uint64_t factor;
+} unit;
+
+/* Largest first: a number is printed in the first unit that divides it. */
+static const unit no_units[] = {{"", 1}, {0}};
+static const unit time_units[] = {{"h", 3600000}, {"min", 60000}, {"s", 1000}, {"ms", 1}, {0}};
+static const unit size_units[] = {{"TiB", 1ULL << 40}, {"TB", 1000000000000}, {"GiB", 1 << 30},
+                                  {"GB", 1000000000},  {"MiB", 1 << 20},      {"MB", 1000000},
+                                  {"KiB", 1 << 10},    {"kB", 1000},          {0}};
+
+static const char *const presets[] = {
+    [GP_PRESET_BALANCED] = "balanced", [GP_PRESET_LOSSLESS] = "lossless", NULL};
+static const char separators[] = ", \t";
+static const uint8_t v4_prefix[12] = {[10] = 0xFF, [11] = 0xFF};
+
+bool gp_config_fail(gp_config_error *error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->text, sizeof error->text, format, arguments);
+    va_end(arguments);
+    for (char *c = error->text; *c; c++)
+        if (iscntrl((unsigned char)*c))
+            *c = '?';
+    return false;
+}
+
+char *gp_config_trim(char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    for (size_t size = strlen(text); size && isspace((unsigned char)text[size - 1]); size--)
+        text[size - 1] = '\0';
+    return text;
+}
+
+/* The word's place in a list that ends with NULL, or -1. */
+static int find_word(const char *const *words, const char *text)
+{
+    for (int i = 0; words[i]; i++)
+        if (strcasecmp(words[i], text) == 0)
+            return i;
+    return -1;
+}
+
+/* Returns what follows the digits, or NULL if there are none or too many. */
+static char *take_number(const char *text, uint64_t *number)
+{
+    char *end;
+    errno = 0;
+    *number = strtoull(text, &end, 10);
+    return isdigit((unsigned char)*text) && errno == 0 ? end : NULL;
+}
+
+static bool parse_preset(const gp_key *key, char *text, void *field, gp_config_error *why)
+{
+    (void)key;
+    int found = find_word(presets, text);
+    *(uint64_t *)field = (uint64_t)found;
+    return found >= 0 || gp_config_fail(why, "expected balanced or lossless");
+}
+
+static void print_preset(const gp_key *key, const void *field, FILE *out)
+{
+    (void)key;
+    fputs(presets[*(const uint64_t *)field], out);
+}
+
+static bool parse_kernels(const gp_key *key, char *text, void *field, gp_config_error *why)
+{
+    (void)key;
+    static const char *const names[] = {"auto", "scalar", "avx2", NULL};
+    int found = find_word(names, text);
+    if (found < 0)
+        return gp_config_fail(why, "expected auto, scalar or avx2");
+    if (!gp_kernels_find(names[found]))
+        return gp_config_fail(why, "this CPU cannot run them; use auto");
+    snprintf(field, sizeof((gp_config){0}.kernels), "%s", names[found]);
+    return true;
+}
+
+static void print_text(const gp_key *key, const void *field, FILE *out)
+{
+    (void)key;
+    fputs(field, out);
+}
+
+static bool parse_switch(const gp_key *key, char *text, void *field, gp_config_error *why)
+{
+    (void)key;
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1", NULL};
+    int found = find_word(words, text);
+    *(bool *)field = found % 2 == 1;
+    return found >= 0 || gp_config_fail(why, "expected true or false");
+}
+
+static void print_switch(const gp_key *key, const void *field, FILE *out)
+{
+    (void)key;
+    fputs(*(const bool *)field ? "true" : "false", out);
+}
+
+static const unit *units_of(const gp_key *key)
+{
+    return key->type == &gp_type_size ? size_units : key->type == &gp_type_duration ? time_units : no_units;
+}
+
+typedef struct number_text {
+    char text[32];
+} number_text;
+
+static number_text format_number(const gp_key *key, uint64_t number)
+{
+    number_text out = {"auto"};
+    for (const unit *u = units_of(key); number && u->suffix; u++)
+        if (number % u->factor == 0) {
+            snprintf(out.text, sizeof out.text, "%" PRIu64 "%s", number / u->factor, u->suffix);
+            break;
+        }
+    return out;
+}
+
+static bool parse_number(const gp_key *key, char *text, void *field, gp_config_error *why)
+{
+    uint64_t *result = field, number;
+    bool takes_auto = strcmp(key->fallback, "auto") == 0;
+    *result = 0;
+    if (takes_auto && strcasecmp(text, "auto") == 0)
+        return true;
+    char *suffix = take_number(text, &number);
+    for (const unit *u = units_of(key); suffix && u->suffix; u++)
+        if (strcasecmp(gp_config_trim(suffix), u->suffix) == 0 && number <= key->most / u->factor)
+            *result = number * u->factor;
+    if (*result >= key->least)
+        return true;
+    return gp_config_fail(why, "expected %sa whole number from %s to %s%s", takes_auto ? "auto or " : "",
+                          format_number(key, key->least).text, format_number(key, key->most).text,
+                          key->type == &gp_type_size       ? ", with a unit such as MB, MiB or GiB"
+                          : key->type == &gp_type_duration ? ", with the unit ms, s, min or h"
+                                                           : "");
+}
+
+static void print_number(const gp_key *key, const void *field, FILE *out)
+{
+    fputs(format_number(key, *(const uint64_t *)field).text, out);
+}
+
+/* Returns the address's length in bits as written, or 0. */
+static unsigned parse_ip(const char *text, uint8_t ip[16])
+{
+    if (inet_pton(AF_INET6, text, ip) == 1)
+        return 128;
+    memcpy(ip, v4_prefix, sizeof v4_prefix);
+    return inet_pton(AF_INET, text, ip + sizeof v4_prefix) == 1 ? 32 : 0;
+}
+
+static bool is_v4(const uint8_t ip[16])
+{
+    return memcmp(ip, v4_prefix, sizeof v4_prefix) == 0;
+}
+
+static void print_ip(const uint8_t ip[16], bool as_v4, FILE *out)
+{
+    char text[INET6_ADDRSTRLEN];
+    fputs(inet_ntop(as_v4 ? AF_INET : AF_INET6, as_v4 ? ip + sizeof v4_prefix : ip, text, sizeof text), out);
+}
+
+static bool parse_address(const gp_key *key, char *text, void *field, gp_config_error *why)
+{
+    (void)key;
+    return parse_ip(strcasecmp(text, "any") == 0 ? "::" : text, field) ||
+           gp_config_fail(why, "expected any, or an IPv4 or IPv6 address");
+}
+
+static void print_address(const gp_key *key, const void *field, FILE *out)
+{
+    (void)key;
+    if (memcmp(field, &in6addr_any, 16) == 0)
+        fputs("any", out);
+    else
+        print_ip(field, is_v4(field), out);
+}
+
+static bool parse_subnet(char *text, struct gp_subnet *subnet)
+{
+    char *slash = strchr(text, '/');
+    if (slash)
+        *slash = '\0';
+    unsigned bits = parse_ip(text, subnet->ip);
+    uint64_t prefix = bits;
+    const char *rest = "";
+    if (slash) {
+        *slash = '/';
+        rest = take_number(slash + 1, &prefix);
+    }
+    subnet->prefix = (uint8_t)(128 - bits + prefix);
+    return bits && rest && !*rest && prefix <= bits;
+}
+
+static bool parse_subnets(const gp_key *key, char *text, void *field, gp_config_error *why)
+{
+    (void)key;
+    gp_subnets *subnets = field;
+    *subnets = (gp_subnets){0};
+    for (char *rest, *item = strtok_r(text, separators, &rest); item;
+         item = strtok_r(NULL, separators, &rest)) {
+        if (subnets->count == GP_CONFIG_MOST_SUBNETS)
+            return gp_config_fail(why, "at most %d subnets fit", GP_CONFIG_MOST_SUBNETS);
+        if (!parse_subnet(item, &subnets->items[subnets->count++]))
+            return gp_config_fail(why, "'%.60s' is not an address or a subnet such as 10.1.0.0/16", item);
+    }
+    return subnets->count || gp_config_fail(why, "expected at least one subnet, such as 10.1.0.0/16");
+}
+
+static void print_subnets(const gp_key *key, const void *field, FILE *out)
+{
+    (void)key;
+    const gp_subnets *subnets = field;
+    for (size_t i = 0; i < subnets->count; i++) {
+        const struct gp_subnet *subnet = &subnets->items[i];
+        bool v4 = is_v4(subnet->ip) && subnet->prefix >= 96;
+        fputs(i ? ", " : "", out);
+        print_ip(subnet->ip, v4, out);
+        fprintf(out, "/%d", subnet->prefix - (v4 ? 96 : 0));
+    }
+}
+
+bool gp_subnets_contain(const gp_subnets *subnets, const uint8_t ip[16])
+{
+    for (const struct gp_subnet *subnet = subnets->items; subnet < subnets->items + subnets->count;
+         subnet++) {
+        size_t bytes = subnet->prefix / 8, bits = subnet->prefix % 8;
+        if (memcmp(ip, subnet->ip, bytes) == 0 &&
+            (!bits || (ip[bytes] ^ subnet->ip[bytes]) >> (8 - bits) == 0))
+            return true;
+    }
+    return false;
+}
+
+static bool parse_key_ranges(const gp_key *key, char *text, void *field, gp_config_error *why)
+{
+    (void)key;
+    gp_key_ranges *ranges = field;
+    *ranges = (gp_key_ranges){0};
+    if (strcasecmp(text, "none") == 0)
+        return true;
+    for (char *rest, *item = strtok_r(text, separators, &rest); item;
+         item = strtok_r(NULL, separators, &rest)) {
+        if (ranges->count == GP_CONFIG_MOST_KEY_RANGES)
+            return gp_config_fail(why, "at most %d keys or ranges fit", GP_CONFIG_MOST_KEY_RANGES);
+        struct gp_key_range *range = &ranges->items[ranges->count++];
+        const char *end = take_number(item, &range->first);
+        range->last = range->first;
+        if (end && *end == '-')
+            end = take_number(end + 1, &range->last);
+        if (!end || *end || range->last < range->first)
+            return gp_config_fail(why, "'%.60s' is not a key's number or a range such as 10-19", item);
+    }
+    return true;
+}
+
+static void print_key_ranges(const gp_key *key, const void *field, FILE *out)
+{
+    (void)key;
+    const gp_key_ranges *ranges = field;
+    fputs(ranges->count ? "" : "none", out);
+    for (size_t i = 0; i < ranges->count; i++) {
+        fprintf(out, "%s%" PRIu64, i ? ", " : "", ranges->items[i].first);
+        if (ranges->items[i].last != ranges->items[i].first)
+            fprintf(out, "-%" PRIu64, ranges->items[i].last);
+    }
+}
+
+bool gp_key_ranges_contain(const gp_key_ranges *ranges, uint64_t key)
+{
+    for (size_t i = 0; i < ranges->count; i++)
+        if (key >= ranges->items[i].first && key <= ranges->items[i].last)
+            return true;
+    return false;
+}
+
+const gp_key_type gp_type_preset = {parse_preset, print_preset};
+const gp_key_type gp_type_kernels = {parse_kernels, print_text};
+const gp_key_type gp_type_switch = {parse_switch, print_switch};
+const gp_key_type gp_type_count = {parse_number, print_number};
+const gp_key_type gp_type_size = {parse_number, print_number};
+const gp_key_type gp_type_duration = {parse_number, print_number};
+const gp_key_type gp_type_address = {parse_address, print_address};
+const gp_key_type gp_type_subnets = {parse_subnets, print_subnets};
+const gp_key_type gp_type_key_ranges = {parse_key_ranges, print_key_ranges};

@@ -1,0 +1,32 @@
+/* The kinds of value that a key can take. */
+#pragma once
+
+#include "config/config.h"
+
+enum {
+    GP_CONFIG_LONGEST_LINE = 16384
+};
+
+typedef struct gp_key gp_key;
+
+typedef struct gp_key_type {
+    /* `text` is trimmed and may be overwritten. On failure, `why` says what was expected. */
+    bool (*parse)(const gp_key *key, char *text, void *field, gp_config_error *why);
+    void (*print)(const gp_key *key, const void *field, FILE *out);
+} gp_key_type;
+
+struct gp_key {
+    const char *name; /* section.key */
+    const char *fallback;
+    const gp_key_type *type;
+    size_t offset;
+    uint64_t least, most; /* for numbers; one whose fallback is "auto" takes that word too */
+};
+
+extern const gp_key_type gp_type_preset, gp_type_kernels, gp_type_switch, gp_type_count, gp_type_size,
+    gp_type_duration, gp_type_address, gp_type_subnets, gp_type_key_ranges;
+
+/* Fills `error`, with control characters replaced, and returns false. */
+__attribute__((format(printf, 2, 3))) bool gp_config_fail(gp_config_error *error, const char *format, ...);
+
+char *gp_config_trim(char *text);

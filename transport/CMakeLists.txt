@@ -1,0 +1,1 @@
+gradpack_part(transport SOURCES address.c tcp.c PRIVATE PkgConfig::uv)
