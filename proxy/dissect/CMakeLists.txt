@@ -1,0 +1,5 @@
+find_path(NANOPB_INCLUDE_DIR pb_decode.h PATH_SUFFIXES nanopb REQUIRED)
+find_library(NANOPB_LIBRARY protobuf-nanopb REQUIRED)
+
+gradpack_part(dissect SOURCES dissector.c mxnet.c pslite.c zmtp.c PUBLIC gp_codec PRIVATE ${NANOPB_LIBRARY})
+target_include_directories(gp_dissect SYSTEM PRIVATE ${NANOPB_INCLUDE_DIR})

@@ -1,0 +1,34 @@
+/* Finds the tensors in one connection, whichever protocol it speaks. */
+#pragma once
+
+#include "dissect/protocol.h"
+
+enum {
+    GP_MOST_PROTOCOLS = 8
+};
+
+/* One for each sidecar. It outlives its dissectors. */
+typedef struct gp_dissect_job {
+    const gp_protocol *const *protocols;
+    void *states[GP_MOST_PROTOCOLS];
+} gp_dissect_job;
+
+typedef struct gp_dissector {
+    gp_dissect_job *job;
+    gp_scan scans[GP_MOST_PROTOCOLS];
+    uint64_t inbound_values; /* bytes left of an inbound mark */
+} gp_dissector;
+
+void gp_dissect_job_clear(gp_dissect_job *job);
+
+/* A protocol for which there is no memory is left out, and its traffic passes exact. */
+void gp_dissector_init(gp_dissector *dissector, gp_dissect_job *job, gp_job_facts facts);
+void gp_dissector_clear(gp_dissector *dissector);
+
+/* Returns how many of the outbound bytes are literal. If mark->count is then above 0, the caller takes
+ * that many values off the stream before it calls again. */
+size_t gp_dissect(gp_dissector *dissector, const uint8_t *data, size_t size, gp_mark *mark);
+/* Takes every inbound byte. */
+void gp_dissector_observe(gp_dissector *dissector, const uint8_t *data, size_t size);
+
+bool gp_dissector_is_vital(const gp_dissector *dissector);

@@ -1,0 +1,59 @@
+/* What a new socket protocol implements. It does no I/O, and gives the same marks however its input is cut.
+ */
+#pragma once
+
+#include "codec/reason.h"
+#include "codec/values.h"
+
+#include <stdbool.h>
+
+typedef enum gp_direction {
+    GP_OUTBOUND, /* from the process on this node */
+    GP_INBOUND,
+} gp_direction;
+
+typedef enum gp_role {
+    GP_PUSH,
+    GP_PULL,
+} gp_role;
+
+/* "The next bytes are values `offset` to `offset + count` of this tensor." The sidecar waits for all of
+ * them, so mark only bytes that the sender will write without hearing from its peer. Pieces of different
+ * tensors may interleave. */
+typedef struct gp_mark {
+    uint64_t key; /* as the user knows it. With the type and total, it names the tensor within a process. */
+    gp_dtype dtype;
+    gp_role role;
+    uint64_t total, offset, count;
+    gp_reason exact; /* if set, the bytes travel as they are and touch no state */
+    /* For pulls: this many links (0 if unknown) must decode the same bits. Such a mark covers a whole tensor.
+     */
+    bool shared;
+    uint32_t readers;
+} gp_mark;
+
+/* What the local process's environment says of its job; 0 where it is silent. */
+typedef struct gp_job_facts {
+    uint32_t workers, servers;
+} gp_job_facts;
+
+typedef struct gp_scan {
+    void *connection; /* the protocol's state for this connection, both ways; zero at first */
+    void *job;        /* its state for all of the sidecar's connections; zero at first */
+    gp_job_facts facts;
+    bool lost;  /* set by the protocol: this is not mine, or I no longer follow it */
+    bool vital; /* set by the protocol: the job cannot survive the loss of this connection */
+} gp_scan;
+
+typedef struct gp_protocol {
+    size_t connection_size, job_size;
+    /* Returns how many bytes it took: all of them, unless it fills in `mark`, whose values come next.
+     * It is never shown the values. */
+    size_t (*scan)(gp_scan *scan, gp_direction direction, const uint8_t *data, size_t size, gp_mark *mark);
+    /* These free what the states point to. Either may be NULL. */
+    void (*end_connection)(gp_scan *scan);
+    void (*end_job)(void *job);
+} gp_protocol;
+
+/* Every protocol that the sidecar detects, ending with NULL. */
+extern const gp_protocol *const gp_protocols[];

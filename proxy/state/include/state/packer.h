@@ -1,0 +1,55 @@
+/* The sending end of a link: decides how each chunk travels, and keeps residuals and pull slots.
+ * gp_pack runs on any thread; all else runs on the loop's. */
+#pragma once
+
+#include "dissect/protocol.h"
+#include "state/store.h"
+
+enum {
+    GP_EXACT_FIRST = 4,    /* pushes or versions of a key: initial weights, a restored checkpoint */
+    GP_EXACT_UP_TO = 2048, /* values in a tensor: biases, BatchNorm */
+};
+
+#define GP_LARGEST_TENSOR (1ULL << 36) /* values; a larger one passes exact */
+
+typedef struct gp_tensor gp_tensor;
+
+/* The caller fills in the first fields and zeroes the rest. */
+typedef struct gp_packer {
+    gp_store *store;
+    uint64_t process; /* links of one process share its pull slots */
+    bool lossless;    /* this link takes no part in anything lossy */
+    bool same_node;   /* bytes cost nothing: pushes stay exact, and pulls go unpacked, with everyone's bits */
+    uint64_t mirror_limit; /* how much the receiver will keep */
+
+    void *tensors;
+    uint64_t mirror_cost;
+    uint32_t mirrors;
+} gp_packer;
+
+/* The state for a mark. NULL, with the reason, if its bytes are to travel as literals. */
+gp_tensor *gp_packer_find(gp_packer *packer, const gp_mark *mark, gp_reason *exact);
+/* Once no gp_pack of this packer is running. */
+void gp_packer_clear(gp_packer *packer);
+
+typedef struct gp_pack_plan {
+    gp_tensor *tensor;
+    uint64_t offset;
+    uint32_t count;
+    const void *state;       /* plans with the same state must be packed one at a time, in order */
+    uint32_t links, readers; /* for a shared pull: how many links take it, and how many should */
+    bool was_complete;       /* all of them did at some time */
+    bool all_near;           /* none leaves the node, so loss would buy nothing */
+} gp_pack_plan;
+
+/* The values start at a multiple of GP_RUN, and cross no multiple of GP_CHUNK. */
+gp_pack_plan gp_packer_plan(gp_tensor *tensor, uint64_t offset, uint32_t count);
+
+typedef struct gp_packed {
+    gp_chunk chunk;
+    gp_reason reason; /* why it is not packed */
+} gp_packed;
+
+/* For GP_DIRECT and GP_DELTA, fills gp_packed_size(count) bytes of `packed`. For GP_LITERAL and GP_EXACT,
+ * the bytes to send are in `values`, which this may have overwritten. */
+gp_packed gp_pack(const gp_pack_plan *plan, uint8_t *values, uint8_t *packed);

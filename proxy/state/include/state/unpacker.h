@@ -1,0 +1,26 @@
+/* The receiving end of a link: its mirrors. It knows no protocol.
+ * gp_unpack runs on any thread; all else runs on the loop's. An error is a static text, and NULL is success.
+ */
+#pragma once
+
+#include "state/store.h"
+
+/* The caller fills in the first fields and zeroes the rest. */
+typedef struct gp_unpacker {
+    gp_store *store;
+    uint64_t mirror_limit; /* as told to the sender */
+
+    void *mirrors;
+    uint64_t mirror_cost;
+} gp_unpacker;
+
+/* Checks a chunk's description, and finds its mirror if it has one. Chunks with the same mirror must be
+ * unpacked one at a time, in order. */
+const char *gp_unpacker_find(gp_unpacker *unpacker, const gp_chunk *chunk, gp_state **mirror);
+
+/* Fills `values`, which for GP_EXACT already hold what was sent, and checks them against the digest. */
+const char *gp_unpack(gp_unpacker *unpacker, const gp_chunk *chunk, gp_state *mirror, uint8_t *packed,
+                      uint8_t *values);
+
+/* Once no gp_unpack is running. */
+void gp_unpacker_clear(gp_unpacker *unpacker);

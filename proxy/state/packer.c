@@ -1,0 +1,161 @@
+/* Finds and frees tensors' state, and applies the rules that need no look at the values. */
+#include "tensor.h"
+
+#include <assert.h>
+#include <search.h>
+
+/* Both kinds of tensor begin with their name. */
+static int by_name(const void *left, const void *right)
+{
+    const tensor_name *a = left, *b = right;
+    const uint64_t as[] = {a->key, a->total, a->process, a->dtype, a->role};
+    const uint64_t bs[] = {b->key, b->total, b->process, b->dtype, b->role};
+    return memcmp(as, bs, sizeof as);
+}
+
+static size_t page_count(const tensor_name *name)
+{
+    return (name->total + GP_CHUNK - 1) / GP_CHUNK;
+}
+
+static size_t shared_size(const tensor_name *name)
+{
+    return sizeof(shared_tensor) + page_count(name) * sizeof(pull_slot);
+}
+
+static size_t tensor_size(const tensor_name *name)
+{
+    return sizeof(gp_tensor) + page_count(name) * sizeof(union tensor_page);
+}
+
+/* The entry with this name, made of `size` zeroed bytes if it is new. NULL if there is no memory. */
+static void *find_or_add(gp_store *store, void **tree, const tensor_name *name, size_t size)
+{
+    void **found = tfind(name, tree, by_name);
+    if (found)
+        return *found;
+    tensor_name *entry = gp_budget_alloc(store->budget, size, false);
+    if (!entry)
+        return NULL;
+    *entry = *name;
+    if (tsearch(entry, tree, by_name))
+        return entry;
+    gp_budget_free(store->budget, entry, size);
+    return NULL;
+}
+
+static void leave_shared(gp_store *store, shared_tensor *shared)
+{
+    if (atomic_fetch_sub(&shared->links, 1) > 1)
+        return;
+    for (size_t page = 0; page < page_count(&shared->name); page++)
+        gp_pull_slot_clear(store, &shared->name, page, &shared->slots[page]);
+    tdelete(shared, &store->shared, by_name);
+    gp_budget_free(store->budget, shared, shared_size(&shared->name));
+}
+
+static void free_tensor(void *entry)
+{
+    gp_tensor *tensor = entry;
+    gp_store *store = tensor->packer->store;
+    for (size_t page = 0; page < page_count(&tensor->name); page++)
+        (tensor->name.role == GP_PUSH ? gp_push_page_clear : gp_pull_page_clear)(tensor, page);
+    if (tensor->shared) {
+        tensor->shared->far_links -= !tensor->packer->same_node;
+        leave_shared(store, tensor->shared);
+    }
+    gp_budget_free(store->budget, tensor, tensor_size(&tensor->name));
+}
+
+void gp_packer_clear(gp_packer *packer)
+{
+    tdestroy(packer->tensors, free_tensor);
+    packer->tensors = NULL;
+}
+
+static void reserve_mirrors(gp_packer *packer, gp_tensor *tensor)
+{
+    uint64_t cost = 0, pages = page_count(&tensor->name);
+    for (size_t page = 0; page < pages; page++)
+        cost += gp_mirror_cost(tensor->name.dtype, page_length(&tensor->name, page));
+    if (packer->same_node || cost > packer->mirror_limit - packer->mirror_cost ||
+        pages > UINT32_MAX - packer->mirrors)
+        return;
+    tensor->first_mirror = packer->mirrors + 1;
+    packer->mirrors += (uint32_t)pages;
+    packer->mirror_cost += cost;
+}
+
+static bool attach(gp_packer *packer, gp_tensor *tensor, const gp_mark *mark)
+{
+    tensor->packer = packer;
+    tensor->readers = mark->readers;
+    if (mark->role == GP_PUSH)
+        return true;
+    if (mark->shared) {
+        tensor->shared =
+            find_or_add(packer->store, &packer->store->shared, &tensor->name, shared_size(&tensor->name));
+        if (!tensor->shared)
+            return false;
+        atomic_fetch_add(&tensor->shared->links, 1);
+        tensor->shared->far_links += !packer->same_node;
+    }
+    reserve_mirrors(packer, tensor);
+    return true;
+}
+
+static gp_reason whole_tensor_rule(const gp_packer *packer, const gp_mark *mark)
+{
+    if (mark->exact)
+        return mark->exact;
+    if (packer->lossless)
+        return GP_EXACT_LOSSLESS;
+    if (mark->dtype == GP_BYTES)
+        return GP_EXACT_TYPE;
+    if (mark->total <= GP_EXACT_UP_TO)
+        return GP_EXACT_SMALL;
+    if (gp_key_ranges_contain(packer->store->exact_keys, mark->key))
+        return GP_EXACT_LISTED;
+    if (packer->same_node && !(mark->role == GP_PULL && mark->shared))
+        return GP_EXACT_SAME_NODE;
+    return mark->total > GP_LARGEST_TENSOR ? GP_EXACT_NO_MEMORY : GP_MAY_PACK;
+}
+
+gp_tensor *gp_packer_find(gp_packer *packer, const gp_mark *mark, gp_reason *exact)
+{
+    *exact = whole_tensor_rule(packer, mark);
+    if (*exact)
+        return NULL;
+    tensor_name name = {packer->process, mark->key, mark->total, mark->dtype, mark->role};
+    gp_tensor *tensor = find_or_add(packer->store, &packer->tensors, &name, tensor_size(&name));
+    if (tensor && !tensor->packer && !attach(packer, tensor, mark)) {
+        tdelete(tensor, &packer->tensors, by_name);
+        free_tensor(tensor);
+        tensor = NULL;
+    }
+    if (!tensor)
+        *exact = GP_EXACT_NO_MEMORY;
+    return tensor;
+}
+
+gp_pack_plan gp_packer_plan(gp_tensor *tensor, uint64_t offset, uint32_t count)
+{
+    size_t page = offset / GP_CHUNK;
+    assert(offset % GP_RUN == 0 && count && offset % GP_CHUNK + count <= page_length(&tensor->name, page));
+    gp_pack_plan plan = {.tensor = tensor, .offset = offset, .count = count, .state = &tensor->pages[page]};
+    if (tensor->shared) {
+        plan.state = &tensor->shared->slots[page];
+        plan.links = atomic_load(&tensor->shared->links);
+        plan.readers = tensor->readers;
+        plan.all_near = !tensor->shared->far_links;
+        tensor->shared->was_complete |= plan.readers && plan.links >= plan.readers;
+        plan.was_complete = tensor->shared->was_complete;
+    }
+    return plan;
+}
+
+gp_packed gp_pack(const gp_pack_plan *plan, uint8_t *values, uint8_t *packed)
+{
+    return plan->tensor->name.role == GP_PUSH ? gp_pack_push(plan, values, packed)
+                                              : gp_pack_pull(plan, values, packed);
+}

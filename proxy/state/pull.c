@@ -1,0 +1,165 @@
+/* Pull slots. The wire does not say whether a pull holds weights or summed gradients, and with the latter
+ * every worker must decode the same bits. So each new value is packed once, for all links. */
+#include "codec/guard.h"
+#include "codec/hash.h"
+#include "tensor.h"
+
+void gp_pull_slot_clear(gp_store *store, const tensor_name *name, size_t page, pull_slot *slot)
+{
+    store->engine->release(store->engine, &slot->mirror);
+    store->engine->release(store->engine, &slot->residual);
+    gp_budget_free(store->budget, slot->frame, gp_packed_size(page_length(name, page)));
+}
+
+void gp_pull_page_clear(gp_tensor *tensor, size_t page)
+{
+    pull_slot *own = tensor->pages[page].pull.own;
+    if (!own)
+        return;
+    if (tensor->shared)
+        atomic_fetch_sub(&tensor->shared->slots[page].leavers, 1);
+    gp_pull_slot_clear(tensor->packer->store, &tensor->name, page, own);
+    gp_budget_free(tensor->packer->store->budget, own, sizeof *own);
+}
+
+static gp_store *store_of(const gp_pack_plan *plan)
+{
+    return plan->tensor->packer->store;
+}
+
+static bool store_mirror(const gp_pack_plan *plan, pull_slot *slot, const uint8_t *values)
+{
+    gp_task task = plan_task(plan, GP_STORE);
+    task.values = values;
+    task.mirror = &slot->mirror;
+    slot->residual.dropped = true;
+    bool stored = !run_task(store_of(plan), &task);
+    slot->digest = task.digest;
+    return stored;
+}
+
+static void load_mirror(const gp_pack_plan *plan, pull_slot *slot, uint8_t *values)
+{
+    gp_task task = plan_task(plan, GP_LOAD);
+    task.output = values;
+    task.mirror = &slot->mirror;
+    run_task(store_of(plan), &task); /* its memory exists, so this cannot be refused */
+}
+
+static gp_reason encode(const gp_pack_plan *plan, pull_slot *slot, const uint8_t *values)
+{
+    const gp_tensor *tensor = plan->tensor;
+    if (slot->rounds <= GP_EXACT_FIRST)
+        return GP_EXACT_FIRST_STEPS;
+    if (tensor->shared && (!plan->readers || plan->links < plan->readers))
+        return GP_EXACT_MISSING_WORKER; /* it would get the values, and the rest the mirror */
+    if (plan->all_near)
+        return GP_EXACT_SAME_NODE;
+    gp_reason reason = gp_guard_values(tensor->name.dtype, values, plan->count);
+    if (reason)
+        return reason;
+    if (!slot->frame)
+        slot->frame =
+            gp_budget_alloc(store_of(plan)->budget,
+                            gp_packed_size(page_length(&tensor->name, plan->offset / GP_CHUNK)), false);
+    if (!slot->frame)
+        return GP_EXACT_NO_MEMORY;
+
+    gp_task task = plan_task(plan, GP_ENCODE);
+    task.values = values;
+    task.packed = slot->frame;
+    task.mirror = &slot->mirror;
+    task.residual = &slot->residual;
+    task.seed = (uint32_t)gp_hash(&slot->input_hash, sizeof slot->input_hash, slot->version);
+    reason = run_task(store_of(plan), &task);
+    slot->method = task.delta ? GP_DELTA : GP_DIRECT;
+    slot->digest = task.digest;
+    return reason;
+}
+
+static void advance(const gp_pack_plan *plan, pull_slot *slot, const uint8_t *values, uint64_t hash)
+{
+    /* A slot that once had no mirror stays so: a fresh one would make weights look like gradients. */
+    if (slot->version && slot->method == GP_LITERAL)
+        return;
+    if (!slot->version)
+        slot->mirror = slot->residual = page_state(&plan->tensor->name, plan->offset / GP_CHUNK);
+    slot->input_hash = hash;
+    slot->version++;
+    slot->rounds += plan->offset % GP_CHUNK == 0;
+    slot->reason = encode(plan, slot, values);
+    if (slot->reason)
+        slot->method = store_mirror(plan, slot, values) ? GP_EXACT : GP_LITERAL;
+}
+
+/* Gives a link that skips versions, as in an asynchronous job, a slot of its own. `values` is the mirror. */
+static void leave(const gp_pack_plan *plan, pull_page *page, pull_slot *shared, const uint8_t *values)
+{
+    if (atomic_load(&shared->leavers) + 1 >= plan->links) /* the last link keeps the shared slot */
+        return;
+    pull_slot *own = gp_budget_alloc(store_of(plan)->budget, sizeof *own, false);
+    if (!own)
+        return;
+    own->input_hash = shared->input_hash;
+    own->version = shared->version;
+    own->rounds = shared->rounds;
+    own->method = shared->method;
+    own->mirror = own->residual = page_state(&plan->tensor->name, plan->offset / GP_CHUNK);
+    if (!store_mirror(plan, own, values)) {
+        gp_budget_free(store_of(plan)->budget, own, sizeof *own);
+        return;
+    }
+    atomic_fetch_add(&shared->leavers, 1);
+    page->own = own;
+}
+
+/* Chooses what brings this link's receiver to the slot's version. */
+static gp_packed catch_up(const gp_pack_plan *plan, pull_page *page, pull_slot *slot, uint8_t *values,
+                          uint8_t *packed)
+{
+    gp_packed out = {.chunk = {.method = slot->method}, .reason = slot->reason};
+    if (page->version == slot->version) {
+        out = (gp_packed){.chunk = {.method = GP_SAME}};
+    } else if (slot->method == GP_DELTA && page->version != slot->version - 1) {
+        load_mirror(plan, slot, values);
+        if (page->version)
+            leave(plan, page, slot, values);
+        out = (gp_packed){.chunk = {.method = GP_EXACT}, .reason = GP_EXACT_CATCH_UP};
+    } else if (slot->method != GP_EXACT) {
+        memcpy(packed, slot->frame, gp_packed_size(plan->count));
+    }
+    page->version = slot->version;
+    return out;
+}
+
+gp_packed gp_pack_pull(const gp_pack_plan *plan, uint8_t *values, uint8_t *packed)
+{
+    gp_tensor *tensor = plan->tensor;
+    size_t index = plan->offset / GP_CHUNK;
+    pull_page *page = &tensor->pages[index].pull;
+    if (!tensor->shared && !page->own && tensor->first_mirror)
+        page->own = gp_budget_alloc(store_of(plan)->budget, sizeof *page->own, false);
+    pull_slot *slot = page->own || !tensor->shared ? page->own : &tensor->shared->slots[index];
+    if (!slot)
+        return (gp_packed){.reason = GP_EXACT_NO_MEMORY};
+
+    uint64_t hash = gp_hash(values, plan->count * gp_dtype_size(tensor->name.dtype), plan->offset);
+    if (!slot->version || hash != slot->input_hash)
+        advance(plan, slot, values, hash);
+    if (slot->method == GP_LITERAL)
+        return (gp_packed){.reason = GP_EXACT_NO_MEMORY};
+    if (!tensor->first_mirror) { /* the receiver keeps nothing, but must get the same bits as the others */
+        if (slot->method != GP_EXACT)
+            load_mirror(plan, slot, values);
+        return (gp_packed){.reason = tensor->packer->same_node ? GP_EXACT_SAME_NODE : GP_EXACT_NO_MEMORY};
+    }
+
+    gp_packed out = catch_up(plan, page, slot, values, packed);
+    out.chunk.dtype = tensor->name.dtype;
+    out.chunk.count = plan->count;
+    out.chunk.mirror = tensor->first_mirror + (uint32_t)index;
+    out.chunk.length = page_length(&tensor->name, index);
+    out.chunk.offset = plan->offset % GP_CHUNK;
+    out.chunk.digest = slot->digest;
+    return out;
+}

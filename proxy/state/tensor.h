@@ -1,0 +1,84 @@
+/* A tensor's state on the sending side. It is cut into pages of GP_CHUNK values, indexed by value offset. */
+#pragma once
+
+#include "state/packer.h"
+
+typedef struct tensor_name {
+    uint64_t process, key, total;
+    gp_dtype dtype;
+    gp_role role;
+} tensor_name;
+
+typedef struct push_page {
+    gp_state residual;
+    float *samples;
+    uint64_t pushes;
+} push_page;
+
+/* One decision for each new value of a page, for all the links that share it. */
+typedef struct pull_slot {
+    uint64_t input_hash, version;
+    uint64_t rounds;  /* versions that began at the page's first value */
+    gp_method method; /* of the latest version; GP_LITERAL if there is no memory for a mirror */
+    gp_reason reason;
+    uint64_t digest;
+    gp_state mirror, residual;
+    uint8_t *frame;
+    atomic_uint leavers; /* links that have taken a slot of their own */
+} pull_slot;
+
+/* A link's view of a page. */
+typedef struct pull_page {
+    pull_slot *own;
+    uint64_t version; /* the receiver's mirror holds this one */
+} pull_page;
+
+typedef struct shared_tensor {
+    tensor_name name;
+    atomic_uint links;
+    unsigned far_links; /* those that leave the node */
+    bool was_complete;  /* every reader has had a link */
+    pull_slot slots[];
+} shared_tensor;
+
+struct gp_tensor {
+    tensor_name name;
+    gp_packer *packer;
+    shared_tensor *shared;
+    uint32_t readers;
+    uint32_t first_mirror; /* the first page's number at the receiver; 0 if it keeps none */
+    union tensor_page {
+        push_page push;
+        pull_page pull;
+    } pages[];
+};
+
+static inline uint32_t page_length(const tensor_name *name, size_t page)
+{
+    return (uint32_t)gp_min(GP_CHUNK, name->total - page * GP_CHUNK);
+}
+
+static inline gp_state page_state(const tensor_name *name, size_t page)
+{
+    return (gp_state){.size = page_length(name, page) * (uint32_t)gp_dtype_size(name->dtype)};
+}
+
+/* A task on the plan's values. The caller adds buffers and state. */
+static inline gp_task plan_task(const gp_pack_plan *plan, gp_op op)
+{
+    return (gp_task){
+        .op = op, .dtype = plan->tensor->name.dtype, .count = plan->count, .offset = plan->offset % GP_CHUNK};
+}
+
+static inline gp_reason run_task(gp_store *store, gp_task *task)
+{
+    store->engine->run(store->engine, task, 1);
+    return task->refusal;
+}
+
+gp_packed gp_pack_push(const gp_pack_plan *plan, const uint8_t *values, uint8_t *packed);
+gp_packed gp_pack_pull(const gp_pack_plan *plan, uint8_t *values, uint8_t *packed);
+
+void gp_push_page_clear(gp_tensor *tensor, size_t page);
+void gp_pull_page_clear(gp_tensor *tensor, size_t page);
+void gp_pull_slot_clear(gp_store *store, const tensor_name *name, size_t page, pull_slot *slot);

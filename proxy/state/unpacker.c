@@ -1,0 +1,101 @@
+#include "state/unpacker.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+typedef struct mirror_entry {
+    uint32_t number;
+    gp_dtype dtype;
+    gp_engine *engine;
+    gp_state state;
+} mirror_entry;
+
+static int by_number(const void *left, const void *right)
+{
+    const mirror_entry *a = left, *b = right;
+    return (a->number > b->number) - (a->number < b->number);
+}
+
+static const char *add_mirror(gp_unpacker *unpacker, const gp_chunk *chunk, const mirror_entry *wanted,
+                              gp_state **mirror)
+{
+    uint64_t cost = gp_mirror_cost(chunk->dtype, chunk->length);
+    if (chunk->method == GP_DELTA || chunk->method == GP_SAME)
+        return "a chunk builds on a mirror that was never sent";
+    if (cost > unpacker->mirror_limit - unpacker->mirror_cost)
+        return "the peer sent more mirrors than state.memory allows";
+    mirror_entry *entry = malloc(sizeof *entry);
+    if (!entry)
+        return "out of memory";
+    *entry = *wanted;
+    if (!tsearch(entry, &unpacker->mirrors, by_number)) {
+        free(entry);
+        return "out of memory";
+    }
+    unpacker->mirror_cost += cost;
+    *mirror = &entry->state;
+    return NULL;
+}
+
+const char *gp_unpacker_find(gp_unpacker *unpacker, const gp_chunk *chunk, gp_state **mirror)
+{
+    *mirror = NULL;
+    if (chunk->method < GP_EXACT || chunk->method > GP_SAME ||
+        (chunk->dtype != GP_FP32 && chunk->dtype != GP_FP16))
+        return "a chunk has an unknown method or type";
+    if (chunk->count < 1 || chunk->count > GP_CHUNK)
+        return "a chunk has too few or too many values";
+    if (!chunk->mirror)
+        return chunk->method == GP_DIRECT && !chunk->length && !chunk->offset ? NULL
+                                                                              : "a chunk lacks its mirror";
+    if (chunk->length > GP_CHUNK || chunk->count > chunk->length ||
+        chunk->offset > chunk->length - chunk->count)
+        return "a chunk lies outside its mirror";
+
+    mirror_entry wanted = {chunk->mirror,
+                           chunk->dtype,
+                           unpacker->store->engine,
+                           {.size = chunk->length * (uint32_t)gp_dtype_size(chunk->dtype), .required = true}};
+    mirror_entry **found = tfind(&wanted, &unpacker->mirrors, by_number);
+    if (!found)
+        return add_mirror(unpacker, chunk, &wanted, mirror);
+    if ((*found)->dtype != wanted.dtype || (*found)->state.size != wanted.state.size)
+        return "a mirror changed its type or length";
+    *mirror = &(*found)->state;
+    return NULL;
+}
+
+const char *gp_unpack(gp_unpacker *unpacker, const gp_chunk *chunk, gp_state *mirror, uint8_t *packed,
+                      uint8_t *values)
+{
+    gp_task task = {
+        .op = chunk->method == GP_EXACT  ? GP_STORE
+              : chunk->method == GP_SAME ? GP_LOAD
+                                         : GP_DECODE,
+        .dtype = chunk->dtype,
+        .count = chunk->count,
+        .offset = chunk->offset,
+        .delta = chunk->method == GP_DELTA,
+        .values = values,
+        .output = values,
+        .packed = packed,
+        .mirror = mirror,
+    };
+    unpacker->store->engine->run(unpacker->store->engine, &task, 1);
+    if (task.refusal)
+        return "out of memory";
+    return task.digest == chunk->digest ? NULL : "a chunk decoded to other values than its sender's";
+}
+
+static void free_mirror(void *entry)
+{
+    mirror_entry *mirror = entry;
+    mirror->engine->release(mirror->engine, &mirror->state);
+    free(mirror);
+}
+
+void gp_unpacker_clear(gp_unpacker *unpacker)
+{
+    tdestroy(unpacker->mirrors, free_mirror);
+    unpacker->mirrors = NULL;
+}
