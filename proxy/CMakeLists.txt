@@ -1,0 +1,3 @@
+foreach(part pool dissect state admin link capture sidecar cli)
+    add_subdirectory(${part})
+endforeach()

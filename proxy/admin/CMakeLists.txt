@@ -1,0 +1,1 @@
+gradpack_part(admin SOURCES tally.c PUBLIC gp_codec)

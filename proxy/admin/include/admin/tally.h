@@ -1,0 +1,31 @@
+/* What became of one command's traffic, and how that is told to its user. */
+#pragma once
+
+#include "codec/reason.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* From the least telling to the most, for a user who wonders why nothing was saved. */
+typedef enum gp_route {
+    GP_ROUTE_SAME_NODE,
+    GP_ROUTE_NOT_A_PEER,
+    GP_ROUTE_NOT_UNDER_RUN,
+    GP_ROUTE_NO_SIDECAR,
+    GP_ROUTE_LINK,
+    GP_ROUTE_COUNT,
+} gp_route;
+
+typedef struct gp_flow {
+    uint64_t raw;  /* bytes as the command sees them */
+    uint64_t wire; /* bytes on links */
+} gp_flow;
+
+typedef struct gp_tally {
+    gp_flow sent, received;
+    uint64_t sent_by_reason[GP_REASON_COUNT]; /* raw bytes */
+    uint64_t connections[GP_ROUTE_COUNT];
+} gp_tally;
+
+/* One line: what was saved, or why nothing was. */
+void gp_tally_describe(const gp_tally *tally, char *text, size_t size);

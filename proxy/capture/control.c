@@ -1,0 +1,112 @@
+#include "capture/control.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+void gp_ticket_format(const gp_ticket *ticket, char text[GP_TICKET_SIZE])
+{
+    snprintf(text, GP_TICKET_SIZE, "%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64 ":%" PRIx64,
+             ticket->sidecar, ticket->lease, ticket->user, ticket->network, ticket->run);
+}
+
+bool gp_ticket_parse(gp_ticket *ticket, const char *text)
+{
+    uint64_t *fields[] = {&ticket->sidecar, &ticket->lease, &ticket->user,
+                          &ticket->network, &ticket->run,   NULL};
+    for (uint64_t **field = fields; *field; field++) {
+        char *end;
+        **field = strtoull(text, &end, 16);
+        if (end == text || *end != (field[1] ? ':' : '\0'))
+            return false;
+        text = end + 1;
+    }
+    return true;
+}
+
+uint64_t gp_network_id(void)
+{
+    struct stat status;
+    return stat("/proc/thread-self/ns/net", &status) == 0 ? status.st_ino : 0;
+}
+
+uint32_t gp_number_from_environment(const char *name, uint32_t most)
+{
+    const char *text = getenv(name);
+    if (!text)
+        return 0;
+    char *end;
+    unsigned long number = strtoul(text, &end, 10);
+    return !*end && number <= most ? (uint32_t)number : 0;
+}
+
+static socklen_t name_socket(uint64_t sidecar, struct sockaddr_un *address)
+{
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    int size = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "gradpack/%016" PRIx64, sidecar);
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)size);
+}
+
+static int close_with(int fd, int error)
+{
+    close(fd);
+    return -error;
+}
+
+pid_t gp_control_peer(int fd)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid() ? peer.pid
+                                                                                               : -1;
+}
+
+int gp_control_connect(uint64_t sidecar)
+{
+    struct sockaddr_un address;
+    socklen_t size = name_socket(sidecar, &address);
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return -errno;
+    while (connect(fd, (struct sockaddr *)&address, size) != 0)
+        if (errno != EINTR)
+            return close_with(fd, errno);
+    return gp_control_peer(fd) >= 0 ? fd : close_with(fd, EPERM);
+}
+
+int gp_control_listen(uint64_t sidecar)
+{
+    struct sockaddr_un address;
+    socklen_t size = name_socket(sidecar, &address);
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0)
+        return -errno;
+    return bind(fd, (struct sockaddr *)&address, size) == 0 && listen(fd, SOMAXCONN) == 0
+               ? fd
+               : close_with(fd, errno);
+}
+
+bool gp_control_send(int fd, const void *message, size_t size)
+{
+    while (send(fd, message, size, MSG_NOSIGNAL) < 0)
+        if (errno != EINTR)
+            return false;
+    return true;
+}
+
+bool gp_control_receive(int fd, void *message, size_t size)
+{
+    ssize_t got;
+    /* A peer that closes with our message unread causes ECONNRESET once, ahead of its own last messages. */
+    while ((got = recv(fd, message, size, MSG_TRUNC)) < 0)
+        if (errno != EINTR && errno != ECONNRESET)
+            return false;
+    if ((size_t)got != size)
+        errno = EPIPE;
+    return (size_t)got == size;
+}

@@ -1,0 +1,73 @@
+/* How `gradpack run` and the preloaded library talk to the sidecar: fixed messages on an abstract Unix
+ * socket, which belongs to one network namespace. Only one build ever speaks it, so it has no version. */
+#pragma once
+
+#include "transport/address.h"
+
+#include <sys/types.h>
+
+/* From `run` to the preloaded library: a gp_ticket. */
+#define GP_TICKET_VARIABLE "GRADPACK_TICKET"
+
+typedef struct gp_ticket {
+    uint64_t sidecar; /* names the socket */
+    uint64_t lease;
+    uint64_t user, network, run; /* the uid, network namespace and pid of `run` */
+} gp_ticket;
+
+typedef enum gp_request_kind {
+    GP_ASK_JOIN,    /* `run` keeps this connection as its lease */
+    GP_ASK_PING,    /* on a lease */
+    GP_ASK_RELEASE, /* on a lease: the command has exited */
+    GP_ASK_CONNECT,
+    GP_ASK_CONNECTED, /* follows GP_TELL_DETOUR, with the socket's own address; or GP_TELL_TRY_DIRECT */
+    GP_ASK_LISTEN,
+} gp_request_kind;
+
+typedef struct gp_request {
+    gp_request_kind kind;
+    uint32_t workers, servers; /* from the process's environment, or 0 */
+    bool v6_only;              /* of a listening socket */
+    uint64_t lease;
+    uint64_t settings; /* GP_ASK_JOIN: a hash of them */
+    gp_address address;
+} gp_request;
+
+typedef enum gp_reply_kind {
+    GP_TELL_DONE,
+    GP_TELL_JOINED,  /* `number` is the lease */
+    GP_TELL_WARNING, /* these three have a text */
+    GP_TELL_FAILURE,
+    GP_TELL_SUMMARY,
+    GP_TELL_ERRNO, /* `number` is it */
+    GP_TELL_DIRECT,
+    GP_TELL_TRY_DIRECT, /* and say if that works: until then, the far program may just be late */
+    GP_TELL_DETOUR,     /* to this port, `number`, on loopback */
+} gp_reply_kind;
+
+typedef struct gp_reply {
+    gp_reply_kind kind;
+    uint64_t number;
+    char text[512];
+} gp_reply;
+
+enum {
+    GP_TICKET_SIZE = 5 * 17
+};
+
+void gp_ticket_format(const gp_ticket *ticket, char text[GP_TICKET_SIZE]);
+bool gp_ticket_parse(gp_ticket *ticket, const char *text);
+/* This thread's network namespace, or 0 without /proc. */
+uint64_t gp_network_id(void);
+/* A variable's value if it is a whole number from 1 to `most`; otherwise 0. */
+uint32_t gp_number_from_environment(const char *name, uint32_t most);
+
+/* Each gives a descriptor or a negative errno. -EPERM: another user holds the name. */
+int gp_control_connect(uint64_t sidecar);
+int gp_control_listen(uint64_t sidecar);
+/* The process at the other end if it is our user's; otherwise -1. */
+pid_t gp_control_peer(int fd);
+
+/* Each moves one whole message. On failure errno is set, to EPIPE at the end of the stream. */
+bool gp_control_send(int fd, const void *message, size_t size);
+bool gp_control_receive(int fd, void *message, size_t size);

@@ -1,0 +1,165 @@
+/* Preloaded into the command. It keeps the caller's TCP socket and changes only the address: libzmq and Gloo
+ * abort on any other kind. Each call has its own control connection, so threads and forks share nothing. */
+#include "capture/control.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define EXPORT __attribute__((visibility("default")))
+
+enum {
+    DIRECT_WAIT_MS = 1000,
+    MOST_NODES = 1000000,
+};
+
+static int (*real_connect)(int, const struct sockaddr *, socklen_t);
+static int (*real_listen)(int, int);
+static gp_ticket ticket;
+static bool has_ticket;
+
+static void load(void)
+{
+    *(void **)&real_connect = dlsym(RTLD_NEXT, "connect");
+    *(void **)&real_listen = dlsym(RTLD_NEXT, "listen");
+    const char *text = getenv(GP_TICKET_VARIABLE);
+    has_ticket = text && gp_ticket_parse(&ticket, text);
+}
+
+/* Runs before the program can clear its environment, unless another library's constructor gets here first. */
+__attribute__((constructor)) static void load_once(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+}
+
+static int option(int fd, int level, int name)
+{
+    int value;
+    socklen_t size = sizeof value;
+    return getsockopt(fd, level, name, &value, &size) == 0 ? value : -1;
+}
+
+/* A TCP socket in this state, of a process that can reach the sidecar, and free to use any interface. */
+static bool is_ours(int fd, int state)
+{
+    struct tcp_info info;
+    char device[32];
+    socklen_t info_size = sizeof info, device_size = sizeof device;
+    if (!has_ticket || option(fd, SOL_SOCKET, SO_PROTOCOL) != IPPROTO_TCP ||
+        getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &info_size) != 0 || info.tcpi_state != state)
+        return false;
+    if (getsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, device, &device_size) == 0 && device_size > 0)
+        return false;
+    return geteuid() == ticket.user && gp_network_id() == ticket.network;
+}
+
+static bool own_address(int fd, gp_address *address)
+{
+    struct sockaddr_storage storage;
+    socklen_t size = sizeof storage;
+    return getsockname(fd, (struct sockaddr *)&storage, &size) == 0 &&
+           gp_address_from_socket(address, (struct sockaddr *)&storage, size);
+}
+
+/* Returns the control connection, or a negative errno. */
+static int ask(gp_request *request, gp_reply *reply)
+{
+    request->lease = ticket.lease;
+    request->workers = gp_number_from_environment("DMLC_NUM_WORKER", MOST_NODES);
+    request->servers = gp_number_from_environment("DMLC_NUM_SERVER", MOST_NODES);
+    int control = gp_control_connect(ticket.sidecar);
+    if (control < 0 || (gp_control_send(control, request, sizeof *request) &&
+                        gp_control_receive(control, reply, sizeof *reply)))
+        return control;
+    close(control);
+    return -ECONNREFUSED;
+}
+
+/* Each of these returns what connect would set errno to, or 0. */
+static int connect_to(int fd, const struct sockaddr *address, socklen_t size)
+{
+    return real_connect(fd, address, size) == 0 ? 0 : errno;
+}
+
+static int detour(int fd, int control, sa_family_t family, const gp_address *target, uint16_t port)
+{
+    gp_address near = gp_address_loopback(target);
+    near.port = port;
+    struct sockaddr_storage address;
+    socklen_t size = gp_address_to_socket(&near, &address);
+    if (address.ss_family != family) { /* an IPv6 socket that reaches for an IPv4 host */
+        struct sockaddr_in6 mapped = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
+        memcpy(&mapped.sin6_addr, near.ip, sizeof near.ip);
+        memcpy(&address, &mapped, size = sizeof mapped);
+    }
+    int error = connect_to(fd, (struct sockaddr *)&address, size);
+    gp_request report = {.kind = GP_ASK_CONNECTED};
+    if ((!error || error == EINPROGRESS || error == EINTR) && own_address(fd, &report.address))
+        gp_control_send(control, &report, sizeof report);
+    return error;
+}
+
+static int try_direct(int fd, int control, const struct sockaddr *address, socklen_t size)
+{
+    int error = connect_to(fd, address, size);
+    struct pollfd outcome = {.fd = fd,
+                             .events = POLLOUT}; /* unlike SO_ERROR, poll leaves the error in place */
+    if (!error ||
+        (error == EINPROGRESS && poll(&outcome, 1, DIRECT_WAIT_MS) == 1 && outcome.revents == POLLOUT))
+        gp_control_send(control, &(gp_request){.kind = GP_ASK_CONNECTED}, sizeof(gp_request));
+    return error;
+}
+
+static int capture(int fd, const struct sockaddr *address, socklen_t size, const gp_address *target)
+{
+    gp_reply reply = {0};
+    int control = ask(&(gp_request){.kind = GP_ASK_CONNECT, .address = *target}, &reply);
+    if (control < 0) /* Never go direct after a failure. But an orphan that outlives `run` is on its own. */
+        return kill((pid_t)ticket.run, 0) == 0 ? -control : connect_to(fd, address, size);
+    int error = reply.kind == GP_TELL_DETOUR
+                    ? detour(fd, control, address->sa_family, target, (uint16_t)reply.number)
+                : reply.kind == GP_TELL_TRY_DIRECT ? try_direct(fd, control, address, size)
+                : reply.kind == GP_TELL_DIRECT     ? connect_to(fd, address, size)
+                                                   : (int)reply.number;
+    close(control);
+    return error;
+}
+
+/* By their symbols, since glibc declares connect with a transparent union. */
+EXPORT int gp_connect(int fd, const struct sockaddr *address, socklen_t size) __asm__("connect");
+EXPORT int gp_listen(int fd, int backlog) __asm__("listen");
+
+int gp_connect(int fd, const struct sockaddr *address, socklen_t size)
+{
+    int saved = errno;
+    load_once();
+    gp_address target;
+    bool ours = address && gp_address_from_socket(&target, address, size) &&
+                option(fd, SOL_SOCKET, SO_DOMAIN) == address->sa_family && is_ours(fd, TCP_CLOSE);
+    int error = ours ? capture(fd, address, size, &target) : connect_to(fd, address, size);
+    errno = error ? error : saved;
+    return error ? -1 : 0;
+}
+
+int gp_listen(int fd, int backlog)
+{
+    int saved = errno;
+    load_once();
+    if (real_listen(fd, backlog) != 0)
+        return -1;
+    gp_request request = {.kind = GP_ASK_LISTEN, .v6_only = option(fd, IPPROTO_IPV6, IPV6_V6ONLY) == 1};
+    gp_reply reply;
+    int control = is_ours(fd, TCP_LISTEN) && own_address(fd, &request.address) ? ask(&request, &reply) : -1;
+    if (control >= 0)
+        close(control);
+    errno = saved;
+    return 0;
+}

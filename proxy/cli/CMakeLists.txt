@@ -1,0 +1,8 @@
+add_executable(gradpack bench.c check.c child.c join.c main.c options.c run.c)
+target_link_libraries(gradpack PRIVATE gp_capture gp_sidecar gp_state)
+target_compile_definitions(gradpack PRIVATE GP_VERSION="${PROJECT_VERSION}")
+add_dependencies(gradpack gradpack-preload)
+
+# The build tree has the installed layout: the program finds its library from its own path.
+set_target_properties(gradpack PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+install(TARGETS gradpack DESTINATION bin)

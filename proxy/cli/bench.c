@@ -1,0 +1,247 @@
+/* gradpack bench: the codec's speed on one core, on data larger than the cache, beside memcpy. */
+#include "cli.h"
+#include "codec/cpu.h"
+#include "state/packer.h"
+#include "state/unpacker.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+static const char help[] =
+    "Usage: gradpack bench [--json] [--megabytes N]\n"
+    "\n"
+    "Measures each kernel on one core, with the guards and hashes that a sidecar runs.\n"
+    "Every pass is timed next to a memcpy of the same size, and medians are shown.\n"
+    "\n"
+    "  --json         print JSON\n"
+    "  --megabytes N  the tensor's size, 1 to 4096 (default 128)\n";
+
+enum {
+    WARM_ROUNDS = GP_EXACT_FIRST + 1,
+    ROUNDS = 7,
+};
+
+typedef struct workload {
+    const char *name;
+    gp_role role;
+    float mean; /* of the values' sizes, against a noise of 1: weights move little from step to step */
+} workload;
+
+static const workload workloads[] = {
+    {"push", GP_PUSH, 0},
+    {"pull-weights", GP_PULL, 100},
+    {"pull-gradients", GP_PULL, 0},
+};
+
+typedef struct buffers {
+    size_t size;
+    uint8_t *inputs[2], *output, *packed;
+    gp_packed *chunks;
+} buffers;
+
+typedef struct speeds {
+    double copy, encode, decode;       /* GB/s of tensor */
+    double encode_ratio, decode_ratio; /* to the memcpy of the same round */
+} speeds;
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+static int by_value(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static double median(double samples[ROUNDS])
+{
+    qsort(samples, ROUNDS, sizeof *samples, by_value);
+    return samples[ROUNDS / 2];
+}
+
+static void fill(const buffers *b, gp_dtype dtype, float mean)
+{
+    uint64_t random = 1;
+    for (size_t i = 0; i < b->size / gp_dtype_size(dtype); i++) {
+        random = random * 6364136223846793005U + 1442695040888963407U;
+        float base = random >> 63 ? mean : -mean;
+        gp_value_put(dtype, b->inputs[0], i, base + (float)(int16_t)(random >> 46) * 0x1p-15F);
+        gp_value_put(dtype, b->inputs[1], i, base + (float)(int16_t)(random >> 30) * 0x1p-15F);
+    }
+}
+
+static bool encode_all(const buffers *b, gp_packer *packer, const gp_mark *mark, uint8_t *input)
+{
+    gp_reason exact;
+    gp_tensor *tensor = gp_packer_find(packer, mark, &exact);
+    size_t width = gp_dtype_size(mark->dtype);
+    for (size_t i = 0; tensor && i < mark->total / GP_CHUNK; i++) {
+        gp_pack_plan plan = gp_packer_plan(tensor, i * GP_CHUNK, GP_CHUNK);
+        b->chunks[i] = gp_pack(&plan, input + i * GP_CHUNK * width, b->packed + i * gp_packed_size(GP_CHUNK));
+    }
+    return tensor != NULL;
+}
+
+static bool decode_all(const buffers *b, gp_unpacker *unpacker, const gp_mark *mark, const uint8_t *input)
+{
+    size_t size = GP_CHUNK * gp_dtype_size(mark->dtype);
+    for (size_t i = 0; i < mark->total / GP_CHUNK; i++) {
+        const gp_chunk *chunk = &b->chunks[i].chunk;
+        gp_state *mirror = NULL;
+        if (chunk->method == GP_LITERAL || chunk->method == GP_EXACT)
+            memcpy(b->output + i * size, input + i * size, size);
+        if (chunk->method != GP_LITERAL &&
+            (gp_unpacker_find(unpacker, chunk, &mirror) ||
+             gp_unpack(unpacker, chunk, mirror, b->packed + i * gp_packed_size(GP_CHUNK),
+                       b->output + i * size)))
+            return false;
+    }
+    return true;
+}
+
+static bool all_packed(const buffers *b, const gp_mark *mark)
+{
+    for (size_t i = 0; i < mark->total / GP_CHUNK; i++)
+        if (b->chunks[i].reason != GP_MAY_PACK || b->chunks[i].chunk.method == GP_SAME)
+            return false;
+    return true;
+}
+
+static bool time_rounds(const buffers *b, gp_packer *packer, gp_unpacker *unpacker, const gp_mark *mark,
+                        speeds *out)
+{
+    double copy[ROUNDS], encode[ROUNDS], decode[ROUNDS], encode_ratio[ROUNDS], decode_ratio[ROUNDS];
+    double gigabytes = (double)b->size / 1e9;
+    for (int round = -WARM_ROUNDS; round < ROUNDS; round++) {
+        uint8_t *input = b->inputs[round & 1];
+        double start = now();
+        memcpy(b->output, b->inputs[~round & 1], b->size);
+        double copied = now();
+        if (!encode_all(b, packer, mark, input))
+            return false;
+        double encoded = now();
+        if (!decode_all(b, unpacker, mark, input))
+            return false;
+        double decoded = now();
+        if (round < 0)
+            continue;
+        if (!all_packed(b, mark))
+            return false;
+        copy[round] = gigabytes / (copied - start);
+        encode[round] = gigabytes / (encoded - copied);
+        decode[round] = gigabytes / (decoded - encoded);
+        encode_ratio[round] = encode[round] / copy[round];
+        decode_ratio[round] = decode[round] / copy[round];
+    }
+    *out = (speeds){median(copy), median(encode), median(decode), median(encode_ratio), median(decode_ratio)};
+    return true;
+}
+
+static bool measure(const buffers *b, gp_engine *engine, gp_budget *budget, gp_dtype dtype, gp_role role,
+                    speeds *out)
+{
+    size_t total = b->size / gp_dtype_size(dtype);
+    gp_mark mark = {
+        .dtype = dtype, .role = role, .total = total, .count = total, .shared = true, .readers = 1};
+    gp_store store = {.engine = engine, .budget = budget, .exact_keys = &(gp_key_ranges){0}};
+    gp_packer packer = {.store = &store, .mirror_limit = UINT64_MAX};
+    gp_unpacker unpacker = {.store = &store, .mirror_limit = UINT64_MAX};
+    bool done = time_rounds(b, &packer, &unpacker, &mark, out);
+    gp_packer_clear(&packer);
+    gp_unpacker_clear(&unpacker);
+    return done;
+}
+
+static void print_row(bool json, bool first, const char *kernels, const char *type, const char *work,
+                      speeds s)
+{
+    if (json)
+        printf(
+            "%s\n  {\"kernels\": \"%s\", \"type\": \"%s\", \"workload\": \"%s\", \"memcpy_gb_per_s\": %.3f, "
+            "\"encode_gb_per_s\": %.3f, \"decode_gb_per_s\": %.3f, \"encode_vs_memcpy\": %.4f, "
+            "\"decode_vs_memcpy\": %.4f}",
+            first ? "" : ",", kernels, type, work, s.copy, s.encode, s.decode, s.encode_ratio,
+            s.decode_ratio);
+    else
+        printf("%-8s %-5s %-15s %7.2f %7.2f %7.2f %14.2f %14.2f\n", kernels, type, work, s.copy, s.encode,
+               s.decode, s.encode_ratio, s.decode_ratio);
+    fflush(stdout);
+}
+
+static bool report(const buffers *b, bool json)
+{
+    if (json)
+        printf("{\"bytes\": %zu, \"results\": [", b->size);
+    else
+        printf("One core, %zu MiB, in GB/s of tensor\n%-8s %-5s %-15s %7s %7s %7s %14s %14s\n", b->size >> 20,
+               "kernels", "type", "workload", "memcpy", "encode", "decode", "encode/memcpy", "decode/memcpy");
+    size_t rows = 0;
+    for (gp_dtype dtype = GP_FP32; dtype <= GP_FP16; dtype++)
+        for (const workload *work = workloads; work < workloads + sizeof workloads / sizeof *workloads;
+             work++) {
+            fill(b, dtype, work->mean);
+            for (size_t i = 0; gp_kernels_at(i); i++) {
+                gp_budget budget = {.limit = SIZE_MAX};
+                gp_engine *engine = gp_cpu_engine_new(gp_kernels_at(i), &budget);
+                speeds result;
+                bool done = engine && measure(b, engine, &budget, dtype, work->role, &result);
+                if (done)
+                    print_row(json, rows++ == 0, engine->name, dtype == GP_FP32 ? "fp32" : "fp16", work->name,
+                              result);
+                if (engine)
+                    engine->destroy(engine);
+                if (!done)
+                    return false;
+            }
+        }
+    if (json)
+        puts("\n]}");
+    return true;
+}
+
+static bool run_bench(size_t size, bool json)
+{
+    size_t chunks = size / gp_dtype_size(GP_FP16) / GP_CHUNK;
+    buffers b = {size,
+                 {aligned_alloc(64, size), aligned_alloc(64, size)},
+                 aligned_alloc(64, size),
+                 malloc(chunks * gp_packed_size(GP_CHUNK)),
+                 calloc(chunks, sizeof *b.chunks)};
+    bool done = b.inputs[0] && b.inputs[1] && b.output && b.packed && b.chunks && report(&b, json);
+    free(b.inputs[0]);
+    free(b.inputs[1]);
+    free(b.output);
+    free(b.packed);
+    free(b.chunks);
+    return done;
+}
+
+int gp_bench_command(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"json", no_argument, NULL, 'j'},
+        {"megabytes", required_argument, NULL, 'm'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    bool json = false;
+    unsigned long megabytes = 128;
+    for (int option; (option = gp_next_option(argc, argv, options, false, help)) != -1;) {
+        char *end = "";
+        if (option == 'j')
+            json = true;
+        else
+            megabytes = strtoul(optarg, &end, 10);
+        if (*end || megabytes < 1 || megabytes > 4096)
+            gp_usage_error(argv[0], "--megabytes takes a whole number from 1 to 4096");
+    }
+    if (optind < argc)
+        gp_usage_error(argv[0], "unexpected argument '%s'", argv[optind]);
+    if (run_bench(megabytes << 20, json))
+        return 0;
+    gp_say("the benchmark ran out of memory, or a chunk did not decode; try a smaller --megabytes");
+    return 1;
+}

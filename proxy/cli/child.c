@@ -1,0 +1,144 @@
+#include "child.h"
+#include "cli.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    TICK_MS = 20,
+    GRACE_TICKS = 100,
+    FORCE_TICKS = 100,
+    DEEPEST_FAMILY = 256,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+};
+
+char *gp_child_preload(void)
+{
+    static const char library[] = "/lib/gradpack/libgradpack-preload.so";
+    char path[PATH_MAX + sizeof library];
+    if (!realpath("/proc/self/exe", path)) {
+        gp_say("cannot find this program's own path in /proc: %s", strerror(errno));
+        return NULL;
+    }
+    for (int level = 0; level < 2 && strchr(path, '/'); level++) /* bin/gradpack */
+        *strrchr(path, '/') = '\0';
+    memcpy(path + strlen(path), library, sizeof library);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        gp_say("cannot open %s: %s; install gradpack with cmake --install", path, strerror(errno));
+        return NULL;
+    }
+    if (strpbrk(path, " :$")) /* the loader has no way to escape these */
+        snprintf(path, sizeof path, "/proc/%d/fd/%d", getpid(), fd);
+    else
+        close(fd);
+    const char *others = getenv("LD_PRELOAD");
+    char *value;
+    if (asprintf(&value, "%s%s%s", others ? others : "", others && *others ? ":" : "", path) >= 0)
+        return value;
+    gp_say("out of memory");
+    return NULL;
+}
+
+static _Noreturn void become_command(char **command, const char *preload, const gp_ticket *ticket,
+                                     const sigset_t *mask)
+{
+    char text[GP_TICKET_SIZE];
+    gp_ticket_format(ticket, text);
+    /* Without `run`, nobody would stop the command when its connections are cut. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || (uint64_t)getppid() != ticket->run)
+        _exit(GP_EXIT_FAILURE);
+    sigprocmask(SIG_SETMASK, mask, NULL);
+    if (setenv("LD_PRELOAD", preload, 1) == 0 && setenv(GP_TICKET_VARIABLE, text, 1) == 0)
+        execvp(command[0], command);
+    int error = errno;
+    gp_say("cannot run '%s': %s", command[0], strerror(error));
+    _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+}
+
+bool gp_child_start(gp_child *child, char **command, const char *preload, const gp_ticket *ticket,
+                    const sigset_t *mask)
+{
+    prctl(PR_SET_CHILD_SUBREAPER, 1); /* so that the command's orphans stay our descendants */
+    *child = (gp_child){.pid = fork()};
+    if (child->pid == 0)
+        become_command(command, preload, ticket, mask);
+    if (child->pid < 0)
+        gp_say("cannot run '%s': %s", command[0], strerror(errno));
+    return child->pid > 0;
+}
+
+bool gp_child_reap(gp_child *child)
+{
+    for (;;) {
+        int status;
+        pid_t pid = waitpid(-1, &status, WNOHANG);
+        if (pid <= 0)
+            return pid == 0;
+        if (pid == child->pid && !child->exited)
+            *child = (gp_child){pid, true, status};
+    }
+}
+
+static pid_t parent_of(pid_t pid)
+{
+    char text[256];
+    snprintf(text, sizeof text, "/proc/%d/stat", pid);
+    FILE *file = fopen(text, "re");
+    if (!file)
+        return 0;
+    text[fread(text, 1, sizeof text - 1, file)] = '\0';
+    fclose(file);
+    const char *name_end = strrchr(text, ')'); /* pid (name) state parent */
+    return name_end && strlen(name_end) > 4 ? (pid_t)strtol(name_end + 4, NULL, 10) : 0;
+}
+
+static bool descends_from_us(pid_t pid)
+{
+    for (int depth = 0; pid > 1 && depth < DEEPEST_FAMILY; depth++)
+        if ((pid = parent_of(pid)) == getpid())
+            return true;
+    return false;
+}
+
+static void signal_descendants(const gp_child *child, int signal)
+{
+    if (!child->exited)
+        kill(child->pid, signal);
+    /* A /proc from another pid namespace would name strangers. */
+    char self[16] = "";
+    if (readlink("/proc/self", self, sizeof self - 1) < 0 || strtol(self, NULL, 10) != getpid())
+        return;
+    DIR *processes = opendir("/proc");
+    for (const struct dirent *entry; processes && (entry = readdir(processes));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid != child->pid && descends_from_us(pid))
+            kill(pid, signal);
+    }
+    if (processes)
+        closedir(processes);
+}
+
+void gp_child_end(gp_child *child)
+{
+    signal_descendants(child, SIGTERM);
+    for (int tick = 0; tick < GRACE_TICKS + FORCE_TICKS && gp_child_reap(child); tick++) {
+        if (tick >= GRACE_TICKS)
+            signal_descendants(child, SIGKILL);
+        poll(NULL, 0, TICK_MS);
+    }
+}
+
+int gp_child_exit_status(const gp_child *child)
+{
+    return WIFSIGNALED(child->status) ? 128 + WTERMSIG(child->status) : WEXITSTATUS(child->status);
+}

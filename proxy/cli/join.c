@@ -1,0 +1,140 @@
+/* Whoever binds the control socket's name first starts the sidecar, so roles may start at the same moment. */
+#include "join.h"
+#include "cli.h"
+#include "codec/hash.h"
+#include "sidecar/sidecar.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    PORT_WITHOUT_SCHEDULER = 28470,
+    ATTEMPTS = 100,
+    RETRY_MS = 10,
+    ANSWER_MS = 30000,
+    SIDECAR_CONTROL_FD = 3,
+};
+
+/* Every node of a job arrives at the same one. It lies below the ports that the kernel hands out. */
+static uint16_t automatic_port(void)
+{
+    uint32_t scheduler = gp_number_from_environment("DMLC_PS_ROOT_PORT", UINT16_MAX);
+    if (!scheduler)
+        return PORT_WITHOUT_SCHEDULER;
+    return (uint16_t)((scheduler / 10000 == 2 ? 10000 : 20000) + scheduler % 10000);
+}
+
+static uint64_t hash_text(const char *text, uint64_t seed)
+{
+    return text ? gp_hash(text, strlen(text), seed) : seed;
+}
+
+/* One for each release, user, job and link endpoint. */
+static uint64_t sidecar_name(const gp_config *config)
+{
+    uint64_t hash = hash_text(GP_VERSION, (uint64_t)geteuid() << 16 | config->link_port);
+    hash = hash_text(getenv("DMLC_PS_ROOT_PORT"), hash_text(getenv("DMLC_PS_ROOT_URI"), hash));
+    return gp_hash(config->link_address, sizeof config->link_address, hash);
+}
+
+static uint64_t hash_settings(const gp_config *config)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *memory = open_memstream(&text, &size);
+    if (memory) {
+        gp_config_print(config, memory);
+        fclose(memory);
+    }
+    uint64_t hash = hash_text(text, 0);
+    free(text);
+    return hash;
+}
+
+/* It serves other roles too, so it keeps nothing of this one: no terminal, folder, pipe or stop signal. */
+static _Noreturn void become_sidecar(const gp_config *config, uint64_t settings, int listener)
+{
+    static const int ignored[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE, SIGUSR1, SIGUSR2};
+    for (size_t i = 0; i < sizeof ignored / sizeof *ignored; i++)
+        signal(ignored[i], SIG_IGN);
+    prctl(PR_SET_NAME, "gp-sidecar");
+    dup2(listener, SIDECAR_CONTROL_FD);
+    closefrom(SIDECAR_CONTROL_FD + 1);
+    int null = open("/dev/null", O_RDWR);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(null, fd);
+    close(null);
+    exit(chdir("/") == 0 ? gp_sidecar_main(config, settings, SIDECAR_CONTROL_FD) : EXIT_FAILURE);
+}
+
+/* A failure shows as the end of the lease's connection. */
+static void start_sidecar(const gp_config *config, uint64_t settings, int listener)
+{
+    pid_t middle = fork();
+    if (middle == 0) {
+        setsid();
+        if (fork() == 0)
+            become_sidecar(config, settings, listener);
+        _exit(EXIT_SUCCESS);
+    }
+    if (middle > 0)
+        waitpid(middle, NULL, 0);
+}
+
+/* Returns the connection, or a negative errno. */
+static int ask_to_join(const gp_config *config, uint64_t name, gp_reply *reply)
+{
+    gp_request request = {.kind = GP_ASK_JOIN, .settings = hash_settings(config)};
+    int listener = gp_control_listen(name);
+    if (listener < 0 && listener != -EADDRINUSE)
+        return listener;
+    int fd = gp_control_connect(name);
+    bool asked = fd >= 0 && gp_control_send(fd, &request, sizeof request);
+    if (listener >= 0) {
+        if (asked)
+            start_sidecar(config, request.settings, listener);
+        close(listener);
+    }
+    if (fd < 0)
+        return fd;
+    bool silent = asked && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, ANSWER_MS) == 0;
+    if (asked && !silent && gp_control_receive(fd, reply, sizeof *reply))
+        return fd;
+    close(fd);
+    return silent ? -ETIMEDOUT : -ECONNREFUSED;
+}
+
+int gp_join_sidecar(gp_config *config, gp_ticket *ticket)
+{
+    if (!config->link_port)
+        config->link_port = automatic_port();
+    *ticket = (gp_ticket){.sidecar = sidecar_name(config),
+                          .user = geteuid(),
+                          .network = gp_network_id(),
+                          .run = (uint64_t)getpid()};
+    gp_reply reply = {0};
+    int fd = ask_to_join(config, ticket->sidecar, &reply);
+    for (int attempt = 1; fd == -ECONNREFUSED && attempt < ATTEMPTS;
+         attempt++) { /* one was starting or leaving */
+        poll(NULL, 0, RETRY_MS);
+        fd = ask_to_join(config, ticket->sidecar, &reply);
+    }
+    if (fd < 0) {
+        gp_say("cannot start or join the sidecar: %s",
+               fd == -EPERM ? "another user holds its socket" : strerror(-fd));
+        return -1;
+    }
+    if (reply.kind != GP_TELL_JOINED) {
+        gp_say("%s", reply.text);
+        close(fd);
+        return -1;
+    }
+    ticket->lease = reply.number;
+    return fd;
+}

@@ -1,0 +1,169 @@
+/* gradpack run: holds a lease on the sidecar while the command runs, and ends the command if the sidecar
+ * fails. */
+#include "child.h"
+#include "cli.h"
+#include "join.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+static const char help[] =
+    "Usage: gradpack run [--config FILE] [--set section.key=value]... -- command [argument]...\n"
+    "\n"
+    "Runs the command with its connections to other nodes packed. Put it in front of every role\n"
+    "of the job: scheduler, servers and workers.\n"
+    "\n"
+    "  --config FILE            the cluster's settings; 'gradpack check' prints the defaults\n"
+    "  --set section.key=value  overrides one setting, such as codec.preset=lossless\n"
+    "\n"
+    "Exits with the command's status, 2 for bad settings, or 125 if the sidecar or a link fails.\n";
+
+enum {
+    TICK_MS = 1000
+};
+
+typedef struct watch {
+    int lease, signals;
+    gp_child child;
+    uint64_t patience_ms, silent_ms; /* with the sidecar */
+    bool draining;
+} watch;
+
+typedef enum outcome {
+    GOING_ON,
+    FINISHED,
+    FAILED,
+} outcome;
+
+static void tell_sidecar(const watch *w, gp_request_kind kind)
+{
+    gp_control_send(w->lease, &(gp_request){.kind = kind},
+                    sizeof(gp_request)); /* a failure shows in reading */
+}
+
+static outcome hear_sidecar(watch *w)
+{
+    gp_reply reply;
+    w->silent_ms = 0;
+    if (!gp_control_receive(w->lease, &reply, sizeof reply)) {
+        gp_say("this node's sidecar has died");
+        return FAILED;
+    }
+    if (reply.kind != GP_TELL_DONE)
+        gp_say("%s%s", reply.kind == GP_TELL_WARNING ? "warning: " : "", reply.text);
+    return reply.kind == GP_TELL_FAILURE ? FAILED : reply.kind == GP_TELL_SUMMARY ? FINISHED : GOING_ON;
+}
+
+/* The terminal signals its whole foreground group, except that a hang-up goes to the session's leader alone.
+ */
+static bool reached_command(const struct signalfd_siginfo *signal)
+{
+    return signal->ssi_code == SI_KERNEL && !(signal->ssi_signo == SIGHUP && getsid(0) == getpid());
+}
+
+static outcome hear_signal(watch *w)
+{
+    struct signalfd_siginfo signal;
+    if (read(w->signals, &signal, sizeof signal) != sizeof signal || signal.ssi_signo == SIGPIPE)
+        return GOING_ON;
+    if (signal.ssi_signo == SIGCHLD) {
+        gp_child_reap(&w->child);
+    } else if (!w->child.exited) {
+        if (!reached_command(&signal))
+            kill(w->child.pid, (int)signal.ssi_signo);
+    } else if (signal.ssi_signo == SIGINT || signal.ssi_signo == SIGTERM) {
+        gp_say("interrupted while the sidecar was delivering the command's last bytes");
+        return FINISHED;
+    }
+    if (w->child.exited && !w->draining) {
+        w->draining = true;
+        tell_sidecar(w, GP_ASK_RELEASE);
+    }
+    return GOING_ON;
+}
+
+/* Counts ticks, not the clock, so that a job that was suspended as a whole does not blame its sidecar. */
+static outcome hear_nothing(watch *w)
+{
+    if (!w->silent_ms)
+        tell_sidecar(w, GP_ASK_PING);
+    w->silent_ms += TICK_MS;
+    if (w->silent_ms <= w->patience_ms)
+        return GOING_ON;
+    gp_say("this node's sidecar has not answered within link.dead_timeout");
+    return FAILED;
+}
+
+static int supervise(watch *w)
+{
+    outcome result = GOING_ON;
+    while (result == GOING_ON) {
+        struct pollfd fds[] = {{.fd = w->lease, .events = POLLIN}, {.fd = w->signals, .events = POLLIN}};
+        int ready = poll(fds, 2, TICK_MS);
+        if (ready >= 0)
+            result = fds[0].revents ? hear_sidecar(w) : fds[1].revents ? hear_signal(w) : hear_nothing(w);
+    }
+    if (result == FINISHED)
+        return gp_child_exit_status(&w->child);
+    if (!w->child.exited)
+        gp_say("ending the command");
+    gp_child_end(&w->child);
+    return GP_EXIT_FAILURE;
+}
+
+/* Returns a descriptor for the signals that are passed on, and SIGCHLD and SIGPIPE. */
+static int take_signals(sigset_t *before)
+{
+    static const int taken[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1,
+                                SIGUSR2, SIGALRM, SIGWINCH, SIGCHLD, SIGPIPE};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < sizeof taken / sizeof *taken; i++)
+        sigaddset(&set, taken[i]);
+    signal(SIGCHLD, SIG_DFL); /* if it were ignored, the command's status would be lost */
+    sigprocmask(SIG_BLOCK, &set, before);
+    int fd = signalfd(-1, &set, SFD_CLOEXEC);
+    if (fd < 0)
+        gp_say("cannot watch for signals: %s", strerror(errno));
+    return fd;
+}
+
+/* If a standard descriptor is closed, the lease must not take its place and get our messages. */
+static void reserve_standard_descriptors(void)
+{
+    int fd;
+    do
+        fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    if (fd >= 0)
+        close(fd);
+}
+
+int gp_run_command(int argc, char **argv)
+{
+    static gp_config config;
+    gp_read_settings(argc, argv, true, help, &config);
+    if (optind == argc)
+        gp_usage_error(argv[0], "no command to run");
+    reserve_standard_descriptors();
+
+    gp_ticket ticket;
+    sigset_t mask;
+    watch w = {.patience_ms = config.dead_timeout_ms, .lease = gp_join_sidecar(&config, &ticket)};
+    char *preload = w.lease >= 0 ? gp_child_preload() : NULL;
+    bool ready = preload && (w.signals = take_signals(&mask)) >= 0;
+    if (ready && config.preset == GP_PRESET_LOSSLESS)
+        gp_say("packing is lossless; links use port %u", (unsigned)config.link_port);
+    else if (ready)
+        gp_say("packing is lossy, about 2 bits a value (--set codec.preset=lossless changes no bit); links "
+               "use port %u",
+               (unsigned)config.link_port);
+    bool started = ready && gp_child_start(&w.child, argv + optind, preload, &ticket, &mask);
+    free(preload);
+    return started ? supervise(&w) : GP_EXIT_FAILURE;
+}

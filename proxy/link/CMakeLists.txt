@@ -1,0 +1,3 @@
+gradpack_part(link
+    SOURCES frame.c hello.c link.c pipeline.c receiver.c sender.c
+    PUBLIC gp_admin gp_pool gp_state gp_transport)

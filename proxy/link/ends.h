@@ -1,0 +1,67 @@
+/* The two ends of a link within one sidecar, and the state that joins them. */
+#pragma once
+
+#include "pipeline.h"
+#include "state/unpacker.h"
+
+/* From the app to the wire. */
+typedef struct gp_sender {
+    gp_pipeline pipeline;
+    gp_packer packer;
+    uint64_t sequence;
+
+    /* The current mark, in bytes from the start of its tensor. Up to `literal_end` they are not packed. */
+    uint64_t position, literal_end, end;
+    gp_tensor *tensor;
+    gp_dtype dtype;
+    gp_reason reason;
+    gp_piece *chunk; /* being filled */
+    size_t have;
+
+    bool active;       /* bytes have come since gp_link_reset_if_idle last looked */
+    bool stopped;      /* no more is taken from the app */
+    bool ended, reset; /* these frames have been queued */
+} gp_sender;
+
+/* From the wire to the app. */
+typedef struct gp_receiver {
+    gp_pipeline pipeline;
+    gp_unpacker unpacker;
+    uint64_t sequence;
+
+    uint8_t header[GP_FRAME_HEADER];
+    gp_piece *payload; /* being filled; NULL while a header is */
+    size_t have, payload_size;
+
+    bool ended, reset; /* these frames have been read */
+} gp_receiver;
+
+struct gp_link {
+    gp_link_host *host;
+    gp_stream *app, *wire; /* each is NULL once it has closed */
+    gp_dissector dissector;
+    gp_sender sender;
+    gp_receiver receiver;
+    gp_tally *tally;
+    const gp_link_events *events;
+    void *owner;
+
+    bool finishing, dropped, vital;
+    char loss[128];
+};
+
+/* Acts on whatever has changed: pauses, resumes, closes. Every event ends with it, and it may free the link
+ * once both streams have closed. */
+void gp_link_update(gp_link *link);
+void gp_link_fail(gp_link *link, const char *why);
+
+void gp_sender_init(gp_link *link);
+gp_span gp_sender_buffer(gp_link *link);
+void gp_sender_take(gp_link *link, size_t size);
+/* Sends the part of a chunk that it holds, and takes no more. */
+void gp_sender_stop(gp_link *link);
+void gp_sender_signal(gp_link *link, gp_frame_type end_or_reset);
+
+void gp_receiver_init(gp_link *link);
+gp_span gp_receiver_buffer(gp_link *link);
+void gp_receiver_take(gp_link *link, size_t size);

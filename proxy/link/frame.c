@@ -1,0 +1,118 @@
+#include "frame.h"
+#include "codec/hash.h"
+
+enum {
+    AT_TYPE = 0,
+    AT_CODING = 1,
+    AT_HEADER_CHECK = 2,
+    AT_PAYLOAD_SIZE = 4,
+    AT_CHECKSUM = 8,
+
+    /* A chunk's description. */
+    AT_METHOD = 0,
+    AT_DTYPE = 1,
+    AT_COUNT = 2,
+    AT_MIRROR = 6,
+    AT_LENGTH = 10,
+    AT_OFFSET = 14,
+    AT_DIGEST = 18,
+    DESCRIPTION_SIZE = 26,
+
+    RAW_SIZE_SIZE = 4,
+};
+
+/* Covers the length by itself: a damaged one must not leave the receiver waiting for bytes that never come.
+ */
+static uint64_t header_hash(const uint8_t *header, uint64_t sequence)
+{
+    uint8_t fields[AT_CHECKSUM];
+    memcpy(fields, header, sizeof fields);
+    gp_put16(fields + AT_HEADER_CHECK, 0);
+    return gp_hash(fields, sizeof fields, sequence);
+}
+
+static size_t preamble_size(const gp_frame *frame)
+{
+    if (frame->type == GP_FRAME_CHUNK)
+        return DESCRIPTION_SIZE;
+    return frame->coding == GP_CODING_LZ4 ? RAW_SIZE_SIZE : 0;
+}
+
+uint8_t *gp_frame_seal(const gp_frame *frame, uint64_t sequence)
+{
+    uint8_t *payload = frame->data - preamble_size(frame), *header = payload - GP_FRAME_HEADER;
+    size_t payload_size = preamble_size(frame) + frame->data_size;
+    if (frame->type == GP_FRAME_CHUNK) {
+        payload[AT_METHOD] = (uint8_t)frame->chunk.method;
+        payload[AT_DTYPE] = (uint8_t)frame->chunk.dtype;
+        gp_put32(payload + AT_COUNT, frame->chunk.count);
+        gp_put32(payload + AT_MIRROR, frame->chunk.mirror);
+        gp_put32(payload + AT_LENGTH, frame->chunk.length);
+        gp_put32(payload + AT_OFFSET, frame->chunk.offset);
+        gp_put64(payload + AT_DIGEST, frame->chunk.digest);
+    } else if (frame->coding == GP_CODING_LZ4) {
+        gp_put32(payload, (uint32_t)frame->raw_size);
+    }
+    header[AT_TYPE] = (uint8_t)frame->type;
+    header[AT_CODING] = (uint8_t)frame->coding;
+    gp_put32(header + AT_PAYLOAD_SIZE, (uint32_t)payload_size);
+    uint64_t hash = header_hash(header, sequence);
+    gp_put16(header + AT_HEADER_CHECK, (uint16_t)hash);
+    gp_put64(header + AT_CHECKSUM, gp_hash(payload, payload_size, hash));
+    return header;
+}
+
+const char *gp_frame_check_header(const uint8_t header[GP_FRAME_HEADER], uint64_t sequence,
+                                  size_t *payload_size)
+{
+    *payload_size = gp_get32(header + AT_PAYLOAD_SIZE);
+    if (gp_get16(header + AT_HEADER_CHECK) != (uint16_t)header_hash(header, sequence))
+        return "a frame's header is damaged";
+    if (header[AT_TYPE] < GP_FRAME_LITERAL || header[AT_TYPE] > GP_FRAME_RESET ||
+        header[AT_CODING] > GP_CODING_ROTATED_2)
+        return "a frame has an unknown type or coding";
+    return *payload_size > DESCRIPTION_SIZE + GP_FRAME_MOST_RAW ? "a frame is too long" : NULL;
+}
+
+static bool data_fits(const gp_frame *frame)
+{
+    gp_method method = frame->chunk.method;
+    if (frame->type == GP_FRAME_END || frame->type == GP_FRAME_RESET)
+        return frame->coding == GP_CODING_PLAIN && frame->data_size == 0;
+    if (frame->raw_size < 1 || frame->raw_size > GP_FRAME_MOST_RAW)
+        return false;
+    if (method == GP_DIRECT || method == GP_DELTA)
+        return frame->coding == GP_CODING_ROTATED_2 && frame->data_size == gp_packed_size(frame->chunk.count);
+    if (method == GP_SAME)
+        return frame->coding == GP_CODING_PLAIN && frame->data_size == 0;
+    return frame->coding == GP_CODING_LZ4 ||
+           (frame->coding == GP_CODING_PLAIN && frame->data_size == frame->raw_size);
+}
+
+const char *gp_frame_open(const uint8_t header[GP_FRAME_HEADER], uint8_t *payload, uint64_t sequence,
+                          gp_frame *frame)
+{
+    size_t payload_size = gp_get32(header + AT_PAYLOAD_SIZE);
+    if (gp_get64(header + AT_CHECKSUM) != gp_hash(payload, payload_size, header_hash(header, sequence)))
+        return "a frame is damaged";
+    *frame = (gp_frame){.type = header[AT_TYPE], .coding = header[AT_CODING], .raw_size = payload_size};
+    if (payload_size < preamble_size(frame))
+        return "a frame is too short";
+    frame->data = payload + preamble_size(frame);
+    frame->data_size = payload_size - preamble_size(frame);
+    if (frame->type == GP_FRAME_CHUNK) {
+        frame->chunk = (gp_chunk){
+            .method = payload[AT_METHOD],
+            .dtype = payload[AT_DTYPE],
+            .count = gp_get32(payload + AT_COUNT),
+            .mirror = gp_get32(payload + AT_MIRROR),
+            .length = gp_get32(payload + AT_LENGTH),
+            .offset = gp_get32(payload + AT_OFFSET),
+            .digest = gp_get64(payload + AT_DIGEST),
+        };
+        frame->raw_size = frame->chunk.count * gp_dtype_size(frame->chunk.dtype);
+    } else if (frame->coding == GP_CODING_LZ4) {
+        frame->raw_size = gp_get32(payload);
+    }
+    return data_fits(frame) ? NULL : "a frame's size does not fit its coding";
+}

@@ -1,0 +1,43 @@
+/* The bytes of a frame. docs/link.md gives the format. An error is a static text, and NULL is success. */
+#pragma once
+
+#include "state/store.h"
+
+/* The numbers of both appear on the link. */
+typedef enum gp_frame_type {
+    GP_FRAME_LITERAL = 1,
+    GP_FRAME_CHUNK = 2,
+    GP_FRAME_END = 3,
+    GP_FRAME_RESET = 4,
+} gp_frame_type;
+
+typedef enum gp_coding {
+    GP_CODING_PLAIN = 0,
+    GP_CODING_LZ4 = 1,
+    GP_CODING_ROTATED_2 = 2,
+} gp_coding;
+
+enum {
+    GP_FRAME_HEADER = 16,
+    GP_FRAME_HEADROOM = 64,           /* enough for the header and whatever describes the data */
+    GP_FRAME_MOST_RAW = GP_CHUNK * 4, /* the bytes that one frame may stand for */
+};
+
+typedef struct gp_frame {
+    gp_frame_type type;
+    gp_coding coding;
+    gp_chunk chunk; /* of a GP_FRAME_CHUNK */
+    size_t raw_size;
+    uint8_t *data;
+    size_t data_size;
+} gp_frame;
+
+/* Writes all that precedes the data into the headroom before it, and returns where the frame starts. */
+uint8_t *gp_frame_seal(const gp_frame *frame, uint64_t sequence);
+
+const char *gp_frame_check_header(const uint8_t header[GP_FRAME_HEADER], uint64_t sequence,
+                                  size_t *payload_size);
+/* After the header has passed. The frame's data points into the payload, and has a size that fits its coding.
+ */
+const char *gp_frame_open(const uint8_t header[GP_FRAME_HEADER], uint8_t *payload, uint64_t sequence,
+                          gp_frame *frame);

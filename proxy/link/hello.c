@@ -1,0 +1,122 @@
+#include "link/hello.h"
+#include "codec/hash.h"
+
+#include <stdlib.h>
+
+static const uint8_t magic[4] = {'G', 'P', 'L', 'K'};
+
+enum {
+    AT_OLDEST = 4,
+    AT_NEWEST = 5,
+    AT_BODY_SIZE = 6,
+    AT_BODY = 8,
+    AT_STATUS = 8,
+    AT_FLAGS = 9,
+    AT_PORT = 10,
+    AT_MIRROR_LIMIT = 12,
+    AT_SIDECAR = 20,
+    BODY_SIZE = 20,
+    CHECKSUM_SIZE = 8,
+    FLAG_LOSSLESS = 1,
+};
+
+typedef struct outgoing {
+    gp_write write;
+    uint8_t bytes[AT_BODY + BODY_SIZE + CHECKSUM_SIZE];
+} outgoing;
+
+uint8_t gp_hello_version(const gp_hello *theirs)
+{
+    uint8_t version = (uint8_t)gp_min(theirs->newest, GP_LINK_NEWEST);
+    return version >= theirs->oldest && version >= GP_LINK_OLDEST ? version : 0;
+}
+
+static void on_sent(gp_write *write, int status)
+{
+    (void)status;
+    free(write);
+}
+
+void gp_hello_send(gp_stream *wire, const gp_hello *hello)
+{
+    outgoing *out = malloc(sizeof *out);
+    if (out) {
+        uint8_t *bytes = memcpy(out->bytes, magic, sizeof magic);
+        bytes[AT_OLDEST] = hello->oldest;
+        bytes[AT_NEWEST] = hello->newest;
+        gp_put16(bytes + AT_BODY_SIZE, BODY_SIZE);
+        bytes[AT_STATUS] = (uint8_t)hello->status;
+        bytes[AT_FLAGS] = hello->lossless ? FLAG_LOSSLESS : 0;
+        gp_put16(bytes + AT_PORT, hello->port);
+        gp_put64(bytes + AT_MIRROR_LIMIT, hello->mirror_limit);
+        gp_put64(bytes + AT_SIDECAR, hello->sidecar);
+        gp_put64(bytes + AT_BODY + BODY_SIZE, gp_hash(bytes, AT_BODY + BODY_SIZE, 0));
+        out->write = (gp_write){.bytes = {bytes, sizeof out->bytes}, .done = on_sent};
+        if (wire->ops->write(wire, &out->write) == 0)
+            return;
+    }
+    free(out);
+    wire->ops->shutdown(wire);
+}
+
+/* The hello's size, as far as it is known. */
+static size_t known_size(const gp_hello_reader *reader)
+{
+    return reader->have < AT_BODY ? AT_BODY
+                                  : AT_BODY + (size_t)gp_get16(reader->bytes + AT_BODY_SIZE) + CHECKSUM_SIZE;
+}
+
+static gp_span on_buffer(void *owner)
+{
+    gp_hello_reader *reader = owner;
+    return (gp_span){reader->bytes + reader->have, known_size(reader) - reader->have};
+}
+
+static void report(gp_hello_reader *reader, const gp_hello *hello, const char *error)
+{
+    reader->wire->ops->set_reading(reader->wire, false);
+    reader->heard(reader->owner, hello, error);
+}
+
+static void on_received(void *owner, size_t count)
+{
+    gp_hello_reader *reader = owner;
+    const uint8_t *bytes = reader->bytes;
+    reader->have += count;
+    size_t size = known_size(reader);
+    if (memcmp(bytes, magic, gp_min(reader->have, sizeof magic)) != 0)
+        report(reader, NULL, "it does not speak gradpack's protocol");
+    else if (reader->have >= AT_BODY &&
+             (size < AT_BODY + BODY_SIZE + CHECKSUM_SIZE || size > GP_HELLO_LARGEST))
+        report(reader, NULL, "its hello has an impossible length");
+    else if (reader->have < size)
+        return;
+    else if (gp_get64(bytes + size - CHECKSUM_SIZE) != gp_hash(bytes, size - CHECKSUM_SIZE, 0))
+        report(reader, NULL, "its hello is damaged");
+    else
+        report(reader,
+               &(gp_hello){
+                   .oldest = bytes[AT_OLDEST],
+                   .newest = bytes[AT_NEWEST],
+                   .status = bytes[AT_STATUS],
+                   .lossless = bytes[AT_FLAGS] & FLAG_LOSSLESS,
+                   .port = gp_get16(bytes + AT_PORT),
+                   .mirror_limit = gp_get64(bytes + AT_MIRROR_LIMIT),
+                   .sidecar = gp_get64(bytes + AT_SIDECAR),
+               },
+               NULL);
+}
+
+static void on_ended(void *owner, int status)
+{
+    (void)status;
+    report(owner, NULL, "it closed the connection without a hello");
+}
+
+void gp_hello_expect(gp_hello_reader *reader, gp_stream *wire, gp_hello_heard *heard, void *owner)
+{
+    static const gp_stream_events events = {.buffer = on_buffer, .received = on_received, .ended = on_ended};
+    *reader = (gp_hello_reader){.wire = wire, .heard = heard, .owner = owner};
+    gp_stream_own(wire, &events, reader);
+    wire->ops->set_reading(wire, true);
+}

@@ -1,0 +1,47 @@
+/* The one message that each end of a link sends before its frames. docs/link.md gives the format. */
+#pragma once
+
+#include "transport/stream.h"
+
+enum {
+    GP_LINK_OLDEST = 1, /* the versions that this build speaks */
+    GP_LINK_NEWEST = 1,
+    GP_HELLO_LARGEST = 8 + 1024 + 8,
+};
+
+/* The numbers appear on the link. */
+typedef enum gp_hello_status {
+    GP_HELLO_OK = 0,
+    GP_HELLO_REFUSED = 1,    /* the program's port refused the connection */
+    GP_HELLO_NOT_SERVED = 2, /* no program under this sidecar listens on that port */
+    GP_HELLO_NO_VERSION = 3,
+} gp_hello_status;
+
+typedef struct gp_hello {
+    uint8_t oldest, newest; /* an answer names one version, unless there is none in common */
+    gp_hello_status status;
+    bool lossless;
+    uint16_t port;
+    uint64_t mirror_limit;
+    uint64_t sidecar; /* random, so that a sidecar knows a link to itself */
+} gp_hello;
+
+/* The newest version that both ends speak, or 0. */
+uint8_t gp_hello_version(const gp_hello *theirs);
+
+/* A failure shows as the end of the stream. */
+void gp_hello_send(gp_stream *wire, const gp_hello *hello);
+
+/* Gets a hello, or a static text that says why there is none. The stream is then paused. */
+typedef void gp_hello_heard(void *owner, const gp_hello *hello, const char *error);
+
+typedef struct gp_hello_reader {
+    gp_stream *wire;
+    gp_hello_heard *heard;
+    void *owner;
+    size_t have;
+    uint8_t bytes[GP_HELLO_LARGEST];
+} gp_hello_reader;
+
+/* Takes over the stream's events, and reads no byte beyond the hello. */
+void gp_hello_expect(gp_hello_reader *reader, gp_stream *wire, gp_hello_heard *heard, void *owner);

@@ -1,0 +1,50 @@
+/* Carries one captured connection, the `app`, over one stream to another sidecar, the `wire`.
+ * It starts after the hellos. Everything runs on the loop's thread. */
+#pragma once
+
+#include "admin/tally.h"
+#include "dissect/dissector.h"
+#include "link/hello.h"
+#include "pool/pool.h"
+#include "state/store.h"
+
+typedef struct gp_link gp_link;
+
+/* What a sidecar's links share. It outlives them. */
+typedef struct gp_link_host {
+    gp_pool *pool;
+    gp_store *store;
+    gp_dissect_job *job;
+    bool lz4;
+    uint8_t scratch[65536]; /* each read is taken out of it at once */
+} gp_link_host;
+
+typedef struct gp_link_events {
+    /* A pull went exact, as only so many of the job's workers have taken it. `workers` is 0 if unknown. */
+    void (*missing_workers)(void *owner, uint32_t links, uint32_t workers);
+    /* The last event, and never from inside a call. `loss` is NULL, or says why the link broke.
+     * With `vital`, the job cannot go on. */
+    void (*closed)(void *owner, const char *loss, bool vital);
+} gp_link_events;
+
+typedef struct gp_link_setup {
+    gp_link_host *host;
+    gp_stream *app, *wire;
+    const gp_hello *ours, *theirs;
+    uint64_t process; /* the local one */
+    gp_job_facts facts;
+    gp_tally *tally; /* lives until `closed` */
+    const gp_link_events *events;
+    void *owner;
+} gp_link_setup;
+
+/* Takes both streams. NULL if out of memory; the caller then still has them. */
+gp_link *gp_link_start(const gp_link_setup *setup);
+
+/* The local program has exited: deliver what it wrote, and do not wait for the far one to close. */
+void gp_link_finish(gp_link *link);
+/* After that: resets the connection if it is still open, as an orphan may hold it, but has been idle since
+ * the last call. */
+void gp_link_reset_if_idle(gp_link *link);
+/* Breaks the link at once, so that the far end sees it as lost. */
+void gp_link_drop(gp_link *link);

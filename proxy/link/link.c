@@ -1,0 +1,207 @@
+/* A link's life: back-pressure, half-close, reset and loss. */
+#include "ends.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static void close_app(gp_link *link, bool abort)
+{
+    link->receiver.pipeline.discarding = true;
+    if (link->app)
+        link->app->ops->close(link->app, abort);
+}
+
+static void close_wire(gp_link *link, bool abort)
+{
+    link->sender.pipeline.discarding = true;
+    if (link->wire)
+        link->wire->ops->close(link->wire, abort);
+}
+
+void gp_link_drop(gp_link *link)
+{
+    link->dropped = true;
+    close_app(link, true);
+    close_wire(link, true);
+}
+
+void gp_link_fail(gp_link *link, const char *why)
+{
+    if (!link->dropped) {
+        snprintf(link->loss, sizeof link->loss, "%s", why);
+        link->vital = gp_dissector_is_vital(&link->dissector) && !link->sender.stopped;
+    }
+    gp_link_drop(link);
+}
+
+/* Neither end has anything left to say. */
+static bool is_settled(const gp_link *link)
+{
+    return link->sender.reset || link->receiver.reset || (link->sender.ended && link->receiver.ended);
+}
+
+static void destroy(gp_link *link)
+{
+    gp_piece_free(link->sender.chunk);
+    gp_piece_free(link->receiver.payload);
+    gp_packer_clear(&link->sender.packer);
+    gp_unpacker_clear(&link->receiver.unpacker);
+    gp_dissector_clear(&link->dissector);
+    link->events->closed(link->owner, link->loss[0] ? link->loss : NULL, link->vital);
+    free(link);
+}
+
+static void wind_down(gp_link *link)
+{
+    gp_sender *s = &link->sender;
+    gp_receiver *r = &link->receiver;
+    if (r->reset)
+        s->pipeline.discarding = true;
+    if (s->reset || !r->pipeline.held)
+        close_app(link, !r->ended);
+    /* The wire closes only after the peer's shutdown, or a reset could overtake what we have sent. */
+    if (link->wire && STAILQ_EMPTY(&s->pipeline.waiting))
+        link->wire->ops->shutdown(link->wire);
+}
+
+static void steer(gp_link *link)
+{
+    gp_sender *s = &link->sender;
+    gp_receiver *r = &link->receiver;
+    if (s->stopped && (r->pipeline.discarding || link->finishing) && !is_settled(link))
+        gp_sender_signal(link, GP_FRAME_RESET);
+    if (is_settled(link))
+        wind_down(link);
+    if (link->app)
+        link->app->ops->set_reading(link->app, !s->stopped && !gp_pipeline_is_full(&s->pipeline));
+    if (link->wire)
+        link->wire->ops->set_reading(link->wire, !gp_pipeline_is_full(&r->pipeline));
+}
+
+void gp_link_update(gp_link *link)
+{
+    if (!link->dropped)
+        steer(link);
+    if (!link->app && !link->wire && !link->sender.pipeline.held && !link->receiver.pipeline.held)
+        destroy(link);
+}
+
+static gp_span on_app_buffer(void *owner)
+{
+    gp_link *link = owner;
+    return link->receiver.reset ? (gp_span){link->host->scratch, sizeof link->host->scratch}
+                                : gp_sender_buffer(link);
+}
+
+static void on_app_received(void *owner, size_t size)
+{
+    gp_link *link = owner;
+    if (!link->receiver.reset)
+        gp_sender_take(link, size);
+    else if (STAILQ_EMPTY(&link->receiver.pipeline.waiting))
+        close_app(link, true); /* it writes to a program that is gone, and may never read what we hold */
+    gp_link_update(link);
+}
+
+static void on_app_ended(void *owner, int status)
+{
+    gp_link *link = owner;
+    gp_sender_stop(link);
+    /* A write that met the app's reset has used up the error, and the read then looks like a clean end. */
+    if (status == 0 && link->receiver.pipeline.write_error != -ECONNRESET)
+        gp_sender_signal(link, GP_FRAME_END);
+    else
+        link->receiver.pipeline.discarding = true;
+    gp_link_update(link);
+}
+
+static void on_app_closed(void *owner)
+{
+    gp_link *link = owner;
+    link->app = NULL;
+    gp_link_update(link);
+}
+
+static gp_span on_wire_buffer(void *owner)
+{
+    return gp_receiver_buffer(owner);
+}
+
+static void on_wire_received(void *owner, size_t size)
+{
+    gp_receiver_take(owner, size);
+    gp_link_update(owner);
+}
+
+static void on_wire_ended(void *owner, int status)
+{
+    gp_link *link = owner;
+    if (!is_settled(link) && link->receiver.ended) /* the far program had finished; we have all it wrote */
+        link->receiver.reset = true;
+    if (is_settled(link))
+        close_wire(link, false);
+    else
+        gp_link_fail(link, status ? strerror(-status) : "its sidecar is gone");
+    gp_link_update(link);
+}
+
+static void on_wire_closed(void *owner)
+{
+    gp_link *link = owner;
+    link->wire = NULL;
+    gp_link_update(link);
+}
+
+gp_link *gp_link_start(const gp_link_setup *setup)
+{
+    static const gp_stream_events app_events = {NULL, on_app_buffer, on_app_received, on_app_ended,
+                                                on_app_closed};
+    static const gp_stream_events wire_events = {NULL, on_wire_buffer, on_wire_received, on_wire_ended,
+                                                 on_wire_closed};
+    gp_link *link = malloc(sizeof *link);
+    if (!link)
+        return NULL;
+    *link = (gp_link){
+        .host = setup->host,
+        .app = setup->app,
+        .wire = setup->wire,
+        .sender.packer =
+            {
+                .store = setup->host->store,
+                .process = setup->process,
+                .lossless = setup->ours->lossless || setup->theirs->lossless,
+                .same_node = setup->ours->sidecar == setup->theirs->sidecar,
+                .mirror_limit = setup->theirs->mirror_limit,
+            },
+        .receiver.unpacker = {.store = setup->host->store, .mirror_limit = setup->ours->mirror_limit},
+        .tally = setup->tally,
+        .events = setup->events,
+        .owner = setup->owner,
+    };
+    gp_dissector_init(&link->dissector, setup->host->job, setup->facts);
+    gp_sender_init(link);
+    gp_receiver_init(link);
+    gp_stream_own(link->app, &app_events, link);
+    gp_stream_own(link->wire, &wire_events, link);
+    steer(link);
+    return link;
+}
+
+void gp_link_finish(gp_link *link)
+{
+    link->finishing = link->sender.active = true;
+    if (!link->dropped)
+        steer(link);
+}
+
+void gp_link_reset_if_idle(gp_link *link)
+{
+    gp_sender *s = &link->sender;
+    if (!link->dropped && !s->active && !s->pipeline.held) {
+        gp_sender_stop(link);
+        steer(link);
+        close_app(link, true);
+    }
+    s->active = false;
+}

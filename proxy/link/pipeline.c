@@ -1,0 +1,145 @@
+#include "pipeline.h"
+#include "ends.h"
+
+#include <stdlib.h>
+
+enum {
+    BUDGET = 1 << 20,
+    LARGEST_INLINE = 16384, /* below this, waking a thread costs more than the work */
+    ALIGNMENT = 64,
+};
+
+/* Aligned by hand: posix_memalign splits blocks that malloc would reuse whole, and the heap would creep. */
+static uint8_t *new_buffer(size_t size)
+{
+    uint8_t *block = malloc(sizeof block + GP_FRAME_HEADROOM + ALIGNMENT + size);
+    if (!block)
+        return NULL;
+    uint8_t *buffer = block + sizeof block + GP_FRAME_HEADROOM;
+    buffer += -(uintptr_t)buffer % ALIGNMENT;
+    memcpy(buffer - GP_FRAME_HEADROOM - sizeof block, &block, sizeof block);
+    return buffer;
+}
+
+static void free_buffer(uint8_t *buffer)
+{
+    uint8_t *block = NULL;
+    if (buffer)
+        memcpy(&block, buffer - GP_FRAME_HEADROOM - sizeof block, sizeof block);
+    free(block);
+}
+
+gp_piece *gp_piece_new(size_t input_size)
+{
+    gp_piece *piece = malloc(sizeof *piece);
+    if (!piece)
+        return NULL;
+    *piece = (gp_piece){.input = new_buffer(input_size), .input_size = input_size};
+    if (piece->input)
+        return piece;
+    free(piece);
+    return NULL;
+}
+
+bool gp_piece_add_output(gp_piece *piece, size_t size)
+{
+    piece->output = new_buffer(size);
+    piece->output_size = size;
+    return piece->output != NULL;
+}
+
+void gp_piece_free(gp_piece *piece)
+{
+    if (!piece)
+        return;
+    free_buffer(piece->input);
+    free_buffer(piece->output);
+    free(piece);
+}
+
+static size_t cost(const gp_piece *piece)
+{
+    return sizeof *piece + piece->input_size + piece->output_size;
+}
+
+static void retire(gp_piece *piece, int status)
+{
+    gp_pipeline *pipeline = piece->pipeline;
+    if (status < 0 && !pipeline->discarding) {
+        pipeline->discarding = true;
+        pipeline->write_error = status;
+    }
+    pipeline->held -= cost(piece);
+    gp_piece_free(piece);
+}
+
+static void on_written(gp_write *write, int status)
+{
+    gp_piece *piece = (gp_piece *)((char *)write - offsetof(gp_piece, write));
+    gp_link *link = piece->pipeline->link;
+    retire(piece, status);
+    gp_link_update(link);
+}
+
+/* A piece may wait long for a slow sink, so it keeps only the buffer that is being written. */
+static void shed(gp_piece *piece)
+{
+    uintptr_t last = (uintptr_t)piece->write.bytes.data + piece->write.bytes.size;
+    if (!piece->output || last - (uintptr_t)piece->output > piece->output_size)
+        return;
+    free_buffer(piece->input);
+    piece->pipeline->held -= piece->input_size;
+    piece->input = NULL;
+    piece->input_size = 0;
+}
+
+static void emit_ready(gp_pipeline *pipeline)
+{
+    for (gp_piece *piece; (piece = STAILQ_FIRST(&pipeline->waiting)) && piece->ready;) {
+        STAILQ_REMOVE_HEAD(&pipeline->waiting, next);
+        piece->write.bytes = pipeline->discarding ? (gp_span){0} : pipeline->emit(piece);
+        piece->write.done = on_written;
+        int status = piece->write.bytes.size ? pipeline->sink->ops->write(pipeline->sink, &piece->write) : 0;
+        if (status < 0 || !piece->write.bytes.size)
+            retire(piece, status);
+        else
+            shed(piece);
+    }
+}
+
+static void on_coded(gp_work *work)
+{
+    gp_piece *piece = (gp_piece *)work;
+    gp_pipeline *pipeline = piece->pipeline;
+    piece->ready = true;
+    emit_ready(pipeline);
+    gp_link_update(pipeline->link);
+}
+
+void gp_pipeline_init(gp_pipeline *pipeline, gp_link *link, gp_pool *pool, gp_span (*emit)(gp_piece *piece),
+                      gp_stream *sink)
+{
+    *pipeline = (gp_pipeline){.link = link, .pool = pool, .emit = emit, .sink = sink};
+    STAILQ_INIT(&pipeline->waiting);
+}
+
+void gp_pipeline_push(gp_pipeline *pipeline, gp_piece *piece, void (*code)(gp_work *work), const void *state)
+{
+    piece->pipeline = pipeline;
+    pipeline->held += cost(piece);
+    STAILQ_INSERT_TAIL(&pipeline->waiting, piece, next);
+    if (code && (state || piece->frame.raw_size > LARGEST_INLINE)) {
+        piece->work = (gp_work){.run = code, .done = on_coded, .state = state};
+        gp_pool_submit(pipeline->pool, &piece->work);
+        return;
+    }
+    if (code)
+        code(&piece->work);
+    piece->ready = true;
+    emit_ready(pipeline);
+}
+
+bool gp_pipeline_is_full(const gp_pipeline *pipeline)
+{
+    return pipeline->held >= BUDGET;
+}

@@ -1,0 +1,50 @@
+/* One direction of a link: pieces are coded in parallel, and leave in order, within a budget of memory. */
+#pragma once
+
+#include "frame.h"
+#include "link/link.h"
+#include "state/packer.h"
+
+typedef struct gp_pipeline gp_pipeline;
+
+/* One frame on its way. */
+typedef struct gp_piece {
+    gp_work work;
+    gp_write write;
+    gp_pipeline *pipeline;
+    STAILQ_ENTRY(gp_piece) next;
+    bool ready;
+    uint8_t *input, *output; /* each has GP_FRAME_HEADROOM before it; `output` may be NULL */
+    size_t input_size, output_size;
+    gp_frame frame;
+
+    gp_pack_plan plan; /* sending: for values */
+    gp_reason reason;
+    gp_state *mirror; /* receiving */
+    const char *error;
+} gp_piece;
+
+struct gp_pipeline {
+    gp_link *link;
+    gp_pool *pool;
+    /* Gets each piece in order, and returns the bytes to write for it, which may be none. */
+    gp_span (*emit)(gp_piece *piece);
+    gp_stream *sink;
+
+    STAILQ_HEAD(, gp_piece) waiting;
+    size_t held;     /* bytes of the pieces waiting or being written */
+    bool discarding; /* the sink is gone, or wants no more */
+    int write_error;
+};
+
+/* NULL if out of memory. */
+gp_piece *gp_piece_new(size_t input_size);
+bool gp_piece_add_output(gp_piece *piece, size_t size);
+void gp_piece_free(gp_piece *piece);
+
+void gp_pipeline_init(gp_pipeline *pipeline, gp_link *link, gp_pool *pool, gp_span (*emit)(gp_piece *piece),
+                      gp_stream *sink);
+/* Takes the piece. `code`, unless NULL, first runs on it: on the pool, or at once if it is small and
+ * stateless. */
+void gp_pipeline_push(gp_pipeline *pipeline, gp_piece *piece, void (*code)(gp_work *work), const void *state);
+bool gp_pipeline_is_full(const gp_pipeline *pipeline);

@@ -1,0 +1,209 @@
+/* A command's connect. It is answered only after the far sidecar has reached the far program, so that
+ * refused looks refused and processes may start in any order. */
+#include "node.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum {
+    SILENCE_REMEMBERED_MS = 30000
+};
+
+typedef struct dial {
+    gp_program program;
+    gp_node *node;
+    gp_address target;
+    gp_client *client;
+    gp_stream *wire;
+    gp_hello ours, theirs;
+    gp_hello_reader reader;
+    gp_listener *door; /* on loopback, for this one connection */
+    gp_address caller;
+    gp_route route; /* of a direct connection, and why it is one */
+    const char *cause;
+    uv_timer_t timer;
+} dial;
+
+static void on_timer_closed(uv_handle_t *timer)
+{
+    free(timer->data);
+}
+
+static void end(dial *d)
+{
+    gp_client_close(d->client);
+    gp_stream_abandon(d->wire, true);
+    if (d->door)
+        d->door->close(d->door);
+    uv_close((uv_handle_t *)&d->timer, on_timer_closed);
+    gp_lease_unhold(d->program.lease);
+}
+
+static void refuse(dial *d, int error)
+{
+    gp_client_reply(d->client, GP_TELL_ERRNO, (uint64_t)error, "");
+    end(d);
+}
+
+static void warn_direct(const dial *d, const char *outcome)
+{
+    gp_lease *lease = d->program.lease;
+    lease->tally.connections[d->route]++;
+    if (d->route == GP_ROUTE_NO_SIDECAR)
+        gp_lease_warn(lease, GP_TOPIC_NO_SIDECAR, "no sidecar at %s, port %u (%s); %s",
+                      gp_address_host(&d->target).text, (unsigned)d->node->config->link_port, d->cause,
+                      outcome);
+    else
+        gp_lease_warn(lease, GP_TOPIC_NOT_SERVED, "no program under gradpack run listens at %s; %s",
+                      gp_address_endpoint(&d->target).text, outcome);
+}
+
+static void without_link(dial *d, gp_route route, const char *cause, bool silent)
+{
+    d->route = route;
+    d->cause = cause;
+    uv_timer_stop(&d->timer);
+    gp_stream_abandon(d->wire, false);
+    d->wire = NULL;
+    if (d->node->config->require_sidecar) {
+        warn_direct(d, "link.require refuses the connection");
+        refuse(d, ECONNREFUSED);
+    } else if (silent) {
+        warn_direct(d, "going direct");
+        gp_client_reply(d->client, GP_TELL_DIRECT, 0, "");
+        end(d);
+    } else {
+        gp_client_reply(d->client, GP_TELL_TRY_DIRECT, 0, "");
+    }
+}
+
+static bool is_silent(const gp_node *node, const gp_address *host)
+{
+    for (size_t i = 0; i < GP_REMEMBERED_HOSTS; i++)
+        if (node->silent[i].until > uv_now(node->loop) &&
+            gp_address_same_host(&node->silent[i].address, host))
+            return true;
+    return false;
+}
+
+static void on_silence(uv_timer_t *timer)
+{
+    dial *d = timer->data;
+    struct gp_silent_host *oldest = d->node->silent;
+    for (size_t i = 0; i < GP_REMEMBERED_HOSTS; i++)
+        if (d->node->silent[i].until < oldest->until)
+            oldest = &d->node->silent[i];
+    *oldest = (struct gp_silent_host){d->target, uv_now(timer->loop) + SILENCE_REMEMBERED_MS};
+    without_link(d, GP_ROUTE_NO_SIDECAR, "no answer within link.connect_timeout", true);
+}
+
+/* Any local process could knock, so only the address that the caller reported is let in. */
+static void on_knock(void *owner, gp_stream *app)
+{
+    dial *d = owner;
+    if (app->remote.port != d->caller.port || !gp_address_same_host(&app->remote, &d->caller)) {
+        gp_stream_abandon(app, true);
+        return;
+    }
+    gp_lease_carry(&d->program, app, d->wire, &d->ours, &d->theirs);
+    d->wire = NULL;
+    end(d);
+}
+
+static void on_no_knock(uv_timer_t *timer)
+{
+    end(timer->data);
+}
+
+static void on_report(void *owner, gp_client *client, const gp_request *request)
+{
+    dial *d = owner;
+    bool connected = request && request->kind == GP_ASK_CONNECTED;
+    gp_client_close(client);
+    d->client = NULL;
+    if (connected && d->door && d->door->accept(d->door, on_knock, d) == 0) {
+        d->caller = request->address;
+        uv_timer_start(&d->timer, on_no_knock, d->node->config->connect_timeout_ms, 0);
+        return;
+    }
+    if (connected && d->cause)
+        warn_direct(d, "going direct");
+    end(d);
+}
+
+static void open_door(dial *d)
+{
+    gp_address near = gp_address_loopback(&d->target);
+    int status = gp_tcp.listen(d->node->loop, &near, &d->door);
+    uv_timer_stop(&d->timer);
+    if (status < 0)
+        refuse(d, -status);
+    else
+        gp_client_reply(d->client, GP_TELL_DETOUR, d->door->local.port, "");
+}
+
+static void on_answer(void *owner, const gp_hello *answer, const char *error)
+{
+    dial *d = owner;
+    if (!answer) {
+        without_link(d, GP_ROUTE_NO_SIDECAR, error, false);
+    } else if (answer->status == GP_HELLO_NO_VERSION || !gp_hello_version(answer)) {
+        without_link(d, GP_ROUTE_NO_SIDECAR, "it speaks no link version that this one does", false);
+    } else if (answer->status == GP_HELLO_NOT_SERVED) {
+        without_link(d, GP_ROUTE_NOT_UNDER_RUN, "", false);
+    } else if (answer->status != GP_HELLO_OK) {
+        refuse(d, ECONNREFUSED);
+    } else {
+        d->theirs = *answer;
+        open_door(d);
+    }
+}
+
+static void on_opened(void *owner, int status)
+{
+    dial *d = owner;
+    if (status < 0) {
+        without_link(d, GP_ROUTE_NO_SIDECAR, uv_strerror(status), false);
+        return;
+    }
+    d->ours = gp_node_hello(d->node);
+    d->ours.port = d->target.port;
+    gp_hello_send(d->wire, &d->ours);
+    gp_hello_expect(&d->reader, d->wire, on_answer, d);
+}
+
+static void start(dial *d)
+{
+    static const gp_stream_events events = {.opened = on_opened};
+    gp_node *node = d->node;
+    if (is_silent(node, &d->target)) {
+        without_link(d, GP_ROUTE_NO_SIDECAR, "it was silent a moment ago", true);
+        return;
+    }
+    gp_address sidecar = d->target;
+    sidecar.port = (uint16_t)node->config->link_port;
+    int status = node->transport->dial(node->loop, &sidecar, &events, d, &d->wire);
+    if (status < 0)
+        on_opened(d, status);
+    else
+        uv_timer_start(&d->timer, on_silence, node->config->connect_timeout_ms, 0);
+}
+
+void gp_dial(const gp_program *program, gp_client *client, const gp_address *target)
+{
+    gp_node *node = program->lease->node;
+    bool is_peer = gp_subnets_contain(&node->config->peers, target->ip);
+    dial *d = is_peer ? malloc(sizeof *d) : NULL;
+    if (!d) {
+        program->lease->tally.connections[GP_ROUTE_NOT_A_PEER] += !is_peer;
+        gp_client_reply(client, is_peer ? GP_TELL_ERRNO : GP_TELL_DIRECT, ENOMEM, "");
+        gp_client_close(client);
+        return;
+    }
+    *d = (dial){.program = *program, .node = node, .target = *target, .client = client};
+    uv_timer_init(node->loop, &d->timer);
+    d->timer.data = client->owner = d;
+    client->handler = on_report;
+    gp_lease_hold(program->lease);
+    start(d);
+}

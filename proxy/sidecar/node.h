@@ -1,0 +1,105 @@
+/* The state that a sidecar's parts share. */
+#pragma once
+
+#include "capture/server.h"
+#include "link/link.h"
+
+enum {
+    GP_REMEMBERED_HOSTS = 1024
+};
+
+typedef struct gp_node gp_node;
+typedef struct gp_lease gp_lease;
+
+/* The local end of a connection. */
+typedef struct gp_program {
+    gp_lease *lease;
+    pid_t pid;
+    gp_job_facts facts;
+} gp_program;
+
+typedef struct gp_port {
+    gp_address address;
+    bool v6_only;
+    gp_program program;
+    TAILQ_ENTRY(gp_port) entry;
+} gp_port;
+
+/* Warnings that each `run` hears once. */
+typedef enum gp_topic {
+    GP_TOPIC_LINK_PORT,
+    GP_TOPIC_STRANGER,
+    GP_TOPIC_LOST,
+    GP_TOPIC_MISSING_WORKER,
+    GP_TOPIC_NO_SIDECAR,
+    GP_TOPIC_NOT_SERVED,
+} gp_topic;
+
+/* One `gradpack run`, and the connections of its command. */
+struct gp_lease {
+    gp_node *node;
+    uint64_t id;
+    gp_client *client; /* NULL once `run` has gone */
+    gp_tally tally;
+    unsigned warned; /* a bit for each gp_topic */
+    size_t holds;    /* links, and connections being set up */
+    bool released;
+    uint64_t deadline; /* of the drain */
+    uv_timer_t timer;
+    LIST_HEAD(, gp_carried) links;
+    LIST_ENTRY(gp_lease) entry;
+};
+
+struct gp_node {
+    uv_loop_t *loop;
+    const gp_config *config;
+    uint64_t settings, id;
+    const gp_transport *transport; /* of links */
+    gp_link_host host;
+    gp_tally uncounted; /* of links within the node */
+
+    gp_control_server control;
+    gp_listener *listener; /* NULL if the link port could not be had */
+    int listen_error;
+    bool stopped;
+
+    LIST_HEAD(, gp_lease) leases;
+    TAILQ_HEAD(gp_ports, gp_port) ports; /* the newest first */
+    size_t port_count;
+    TAILQ_HEAD(, gp_arrival) arrivals; /* links that have yet to say hello, the oldest first */
+    size_t arrival_count;
+    struct gp_silent_host {
+        gp_address address;
+        uint64_t until;
+    } silent[GP_REMEMBERED_HOSTS];
+};
+
+/* sidecar.c */
+gp_hello gp_node_hello(const gp_node *node);
+/* Takes no new work, and frees the link port and the control socket's name for a successor. */
+void gp_node_stop(gp_node *node);
+
+/* lease.c */
+void gp_lease_join(gp_node *node, gp_client *client, const gp_request *request);
+/* NULL if it is unknown or released. */
+gp_lease *gp_lease_find(gp_node *node, uint64_t id);
+void gp_lease_hold(gp_lease *lease);
+void gp_lease_unhold(gp_lease *lease);
+__attribute__((format(printf, 3, 4))) void gp_lease_warn(gp_lease *lease, gp_topic topic, const char *format,
+                                                         ...);
+/* Takes both streams. */
+void gp_lease_carry(const gp_program *program, gp_stream *app, gp_stream *wire, const gp_hello *ours,
+                    const gp_hello *theirs);
+
+/* ports.c */
+void gp_ports_add(gp_node *node, const gp_program *program, const gp_request *request);
+/* The program that would get a connection to this address, if it runs under this sidecar. */
+const gp_program *gp_ports_find(const gp_node *node, const gp_address *address);
+void gp_ports_forget(gp_node *node, const gp_lease *lease);
+
+/* dial.c: takes the client */
+void gp_dial(const gp_program *program, gp_client *client, const gp_address *target);
+
+/* accept.c */
+void gp_accept(void *node, gp_stream *wire);
+void gp_accept_cancel_all(gp_node *node);

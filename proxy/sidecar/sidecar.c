@@ -1,0 +1,121 @@
+/* Puts a sidecar together, runs it, and takes it apart. */
+#include "sidecar/sidecar.h"
+#include "codec/cpu.h"
+#include "node.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+enum {
+    MOST_AUTO_THREADS = 8
+};
+
+gp_hello gp_node_hello(const gp_node *node)
+{
+    gp_budget *budget = node->host.store->budget;
+    return (gp_hello){
+        .oldest = GP_LINK_OLDEST,
+        .newest = GP_LINK_NEWEST,
+        .lossless = node->config->preset == GP_PRESET_LOSSLESS,
+        .mirror_limit = budget->limit - gp_min(budget->limit, atomic_load(&budget->used)),
+        .sidecar = node->id,
+    };
+}
+
+void gp_node_stop(gp_node *node)
+{
+    if (node->stopped)
+        return;
+    node->stopped = true;
+    if (node->listener) /* first, so that whoever gets the name next finds the port free */
+        node->listener->close(node->listener);
+    gp_control_stop(&node->control);
+    gp_accept_cancel_all(node);
+}
+
+static void on_request(void *owner, gp_client *client, const gp_request *request)
+{
+    gp_node *node = owner;
+    if (request && request->kind == GP_ASK_JOIN) {
+        gp_lease_join(node, client, request);
+        return;
+    }
+    gp_program program = {.lease = request ? gp_lease_find(node, request->lease) : NULL, .pid = client->pid};
+    if (program.lease) {
+        program.facts.workers = node->config->workers ? (uint32_t)node->config->workers : request->workers;
+        program.facts.servers = request->servers;
+        if (request->kind == GP_ASK_CONNECT) {
+            gp_dial(&program, client, &request->address);
+            return;
+        }
+        if (request->kind == GP_ASK_LISTEN)
+            gp_ports_add(node, &program, request);
+    }
+    gp_client_reply(client, program.lease ? GP_TELL_DONE : GP_TELL_DIRECT, 0, "");
+    gp_client_close(client);
+}
+
+static void listen_for_links(gp_node *node)
+{
+    gp_address address = {.port = (uint16_t)node->config->link_port};
+    memcpy(address.ip, node->config->link_address, sizeof address.ip);
+    node->listen_error = node->transport->listen(node->loop, &address, &node->listener);
+    if (!node->listen_error)
+        node->listen_error = node->listener->accept(node->listener, gp_accept, node);
+}
+
+static size_t state_memory(const gp_config *config)
+{
+    if (config->state_memory)
+        return config->state_memory;
+    uint64_t total = uv_get_total_memory(), limit = uv_get_constrained_memory();
+    return (limit && limit < total ? limit : total) / 4;
+}
+
+static void prepare_process(void)
+{
+    /* Chunks come and go thousands of times a second. Keep them on one heap, and off mmap's page faults. */
+    mallopt(M_ARENA_MAX, 1);
+    mallopt(M_MMAP_THRESHOLD, 1 << 20);
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) { /* each of the node's connections takes two */
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+int gp_sidecar_main(const gp_config *config, uint64_t settings, int control)
+{
+    static gp_node node;
+    static gp_pool pool;
+    static gp_budget budget;
+    static gp_store store = {.budget = &budget};
+    static gp_dissect_job job = {.protocols = gp_protocols};
+    prepare_process();
+    budget.limit = state_memory(config);
+    store.engine = gp_cpu_engine_new(gp_kernels_find(config->kernels), &budget);
+    store.exact_keys = &config->exact_keys;
+    node = (gp_node){
+        .loop = uv_default_loop(),
+        .config = config,
+        .settings = settings,
+        .transport = &gp_tcp,
+        .host = {.pool = &pool, .store = &store, .job = &job, .lz4 = config->lz4},
+    };
+    TAILQ_INIT(&node.ports);
+    TAILQ_INIT(&node.arrivals);
+    if (!store.engine || !node.loop || uv_random(NULL, NULL, &node.id, sizeof node.id, 0, NULL) < 0 ||
+        gp_control_serve(&node.control, node.loop, control, on_request, &node) < 0)
+        return EXIT_FAILURE;
+    gp_pool_init(&pool, node.loop,
+                 (unsigned)(config->threads ? config->threads : gp_min(gp_cpu_limit(), MOST_AUTO_THREADS)));
+    listen_for_links(&node);
+
+    uv_run(node.loop, UV_RUN_DEFAULT);
+
+    gp_dissect_job_clear(&job);
+    store.engine->destroy(store.engine);
+    return uv_loop_close(node.loop) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
+}
