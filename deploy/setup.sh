@@ -1,0 +1,63 @@
+# shellcheck shell=bash
+# Installs and builds what deploy/quickstart and tests/run lack. Source it from the repository's root.
+
+export PATH=$PATH:/usr/sbin:/sbin
+venv=$PWD/build/venv
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+need_packages() {
+    local missing=() package as_root=()
+    if ! command -v dpkg-query >/dev/null; then
+        say "This is not Debian. Make sure that you have the equivalents of: $*"
+        return
+    fi
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ((EUID != 0)); then
+        as_root=(sudo)
+        command -v sudo >/dev/null || { say "As root, run: apt-get install ${missing[*]}"; exit 1; }
+    fi
+    say "Installing Debian packages: ${missing[*]}"
+    "${as_root[@]}" apt-get -qq update
+    quietly "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "${missing[@]}"
+}
+
+# Shows a command's output only if it fails.
+quietly() {
+    local output
+    output=$("$@" 2>&1) || { printf '%s\n' "$output" >&2; return 1; }
+}
+
+need_build_tools() {
+    need_packages gcc libc6-dev cmake ninja-build pkg-config \
+        libuv1-dev liblz4-dev libinih-dev libxxhash-dev libnanopb-dev
+}
+
+# Installs a requirements file into build/venv, unless it is there already.
+need_python() {
+    local stamp=$venv/${1//\//-}.installed
+    cmp -s "$1" "$stamp" && return
+    need_packages python3-venv
+    say "Installing into build/venv: $(grep -v '^#' "$1" | xargs)"
+    [[ -x $venv/bin/pip ]] || /usr/bin/python3 -m venv "$venv"
+    quietly "$venv/bin/pip" install -r "$1"
+    cp "$1" "$stamp"
+}
+
+need_mxnet() {
+    need_packages iproute2 util-linux mount libquadmath0 libgomp1 dataset-fashion-mnist
+    need_python deploy/example/requirements.txt
+}
+
+# build NAME [cmake option]... builds into build/NAME.
+build() {
+    local folder=build/$1
+    shift
+    need_build_tools
+    say "Building $folder"
+    quietly cmake -S . -B "$folder" -G Ninja "$@"
+    quietly cmake --build "$folder"
+}
