@@ -13,6 +13,11 @@ typedef struct cpu_engine {
 
 /* A residual this many times its input, as after a fall of the loss scale, would drown the signal. */
 #define STALE_RESIDUAL 4.0
+/* The squared distance from the mirror, as a share of the values' energy, below which a difference is the
+ * better thing to pack. It is under 1 so that a mirror of zeros never counts. */
+#define NEAR 0.9
+/* And below which the values may be weights, which must never be packed whole. */
+#define VERY_NEAR 0.25
 
 /* Where the task's values lie in `state`. NULL if there is no memory for it. */
 static uint8_t *locate(cpu_engine *engine, const gp_task *task, gp_state *state)
@@ -50,10 +55,11 @@ static bool run_tile(const gp_kernels *kernels, gp_blocks blocks, size_t count, 
     gp_blocks tail = blocks;
     tail.first += blocks.count;
     tail.count = 1;
+    tail.copy = NULL;
     tail.packed += blocks.count * GP_PACKED_BLOCK;
     tail.values = blocks.values ? memcpy(values, blocks.values + done, rest) : NULL;
     tail.residual = blocks.residual ? memcpy(residual, blocks.residual + done, rest) : NULL;
-    tail.decoded = blocks.delta ? memcpy(decoded, blocks.decoded + done, rest) : decoded;
+    tail.decoded = blocks.mirrored ? memcpy(decoded, blocks.decoded + done, rest) : decoded;
     if (!run_blocks(kernels, &tail, energy))
         return false;
     memcpy(blocks.decoded + done, decoded, rest);
@@ -66,7 +72,7 @@ static bool run_chunk(const gp_kernels *kernels, gp_task *task, uint8_t *mirror,
                       gp_energy *energy)
 {
     _Alignas(64) uint8_t scratch[GP_DIGEST_TILE * 4];
-    uint64_t hashes[GP_CHUNK / GP_DIGEST_TILE];
+    uint64_t hashes[GP_CHUNK / GP_DIGEST_TILE], input_hashes[GP_CHUNK / GP_DIGEST_TILE];
     const uint8_t *values = task->op == GP_ENCODE ? task->values : NULL;
     uint8_t *output = task->op == GP_DECODE ? task->output : NULL;
     uint8_t *decoded = mirror ? mirror : output;
@@ -75,71 +81,62 @@ static bool run_chunk(const gp_kernels *kernels, gp_task *task, uint8_t *mirror,
         size_t count = gp_min(GP_DIGEST_TILE, task->count - at);
         gp_blocks blocks = {
             .dtype = task->dtype,
+            .mirrored = mirror != NULL,
             .delta = task->delta,
             .seed = gp_get32(task->packed),
             .first = at / GP_BLOCK,
             .values = values ? values + at * width : NULL,
             .residual = residual ? residual + at * width : NULL,
             .decoded = decoded ? decoded + at * width : scratch,
+            .copy = mirror && output ? output + at * width : NULL,
             .packed = task->packed + gp_packed_size(at),
         };
         if (!run_tile(kernels, blocks, count, energy))
             return false;
+        if (mirror && values)
+            input_hashes[tiles] = kernels->hash(blocks.values, count * width, 0);
         hashes[tiles++] = kernels->hash(blocks.decoded, count * width, 0);
         if (mirror && output)
             memcpy(output + at * width, blocks.decoded, count * width);
     }
     task->digest = kernels->hash(hashes, tiles * sizeof *hashes, 0);
+    if (mirror && values)
+        task->input_digest = kernels->hash(input_hashes, tiles * sizeof *hashes, 0);
     return true;
 }
 
-/* The energies of the values, and of their difference from the mirror. */
-static gp_energy compare(const gp_kernels *kernels, const gp_task *task, const uint8_t *mirror)
+static gp_reason encode_whole(cpu_engine *engine, gp_task *task, uint8_t *mirror, bool check_distance)
 {
-    float input[GP_RUN] = {0}, difference[GP_RUN] = {0};
-    size_t done = (size_t)task->count / GP_RUN * GP_RUN;
-    kernels->compare(task->dtype, task->values, mirror, done, input, difference);
-    gp_energy energy = {0};
-    for (size_t lane = 0; lane < GP_RUN; lane++) {
-        energy.input += input[lane];
-        energy.target += difference[lane];
-    }
-    if (!energy_is_safe(energy.input + energy.target)) { /* start over, in doubles */
-        energy = (gp_energy){0};
-        done = 0;
-    }
-    for (size_t i = done; i < task->count; i++) {
-        double x = gp_value_get(task->dtype, task->values, i), d = x - gp_value_get(task->dtype, mirror, i);
-        energy.input += x * x;
-        energy.target += d * d;
-    }
-    return energy;
-}
-
-static gp_reason encode(cpu_engine *engine, gp_task *task, uint8_t *mirror)
-{
-    gp_put32(task->packed, task->seed);
-    task->delta = false;
-    gp_energy energy = {0};
-    if (mirror) {
-        gp_energy distance = compare(engine->kernels, task, mirror);
-        if (!isfinite(distance.target))
-            return GP_EXACT_NOT_FINITE;
-        task->delta = distance.target < distance.input;
-    }
-    if (task->delta)
-        return run_chunk(engine->kernels, task, mirror, NULL, &energy) ? GP_MAY_PACK : GP_EXACT_NOT_FINITE;
-
     uint8_t *residual = locate(engine, task, task->residual);
     if (!residual)
         return GP_EXACT_NO_MEMORY;
-    /* The guards are read off the pass itself. Neither remedy needs the state that it overwrote. */
-    bool finite = run_chunk(engine->kernels, task, mirror, residual, &energy);
-    if (finite && energy.target > STALE_RESIDUAL * STALE_RESIDUAL * energy.input) {
-        memset(residual, 0, task->count * gp_dtype_size(task->dtype));
-        finite = run_chunk(engine->kernels, task, mirror, residual, &energy);
-    }
-    return finite ? GP_MAY_PACK : GP_EXACT_NOT_FINITE;
+    gp_energy energy = {0};
+    task->delta = false;
+    if (!run_chunk(engine->kernels, task, mirror, residual, &energy))
+        return GP_EXACT_NOT_FINITE;
+    if (check_distance && energy.distance < VERY_NEAR * energy.input)
+        return GP_EXACT_STEADY;
+    if (mirror)
+        task->mirror->far = !check_distance || !(energy.distance < NEAR * energy.input);
+    if (energy.target <= STALE_RESIDUAL * STALE_RESIDUAL * energy.input)
+        return GP_MAY_PACK;
+    memset(residual, 0, task->count * gp_dtype_size(task->dtype));
+    return run_chunk(engine->kernels, task, mirror, residual, &energy) ? GP_MAY_PACK : GP_EXACT_NOT_FINITE;
+}
+
+/* A pass of its own to choose the method would wait on memory for a third as long as encoding takes. So this
+ * tries what was right last time, and reads off that pass whether it still is. No remedy needs the state
+ * that the pass overwrote. */
+static gp_reason encode(cpu_engine *engine, gp_task *task, uint8_t *mirror)
+{
+    gp_put32(task->packed, task->seed);
+    if (!mirror || task->mirror->far)
+        return encode_whole(engine, task, mirror, mirror != NULL);
+    gp_energy energy = {0};
+    task->delta = true;
+    if (!run_chunk(engine->kernels, task, mirror, NULL, &energy))
+        return GP_EXACT_NOT_FINITE;
+    return energy.target <= NEAR * energy.input ? GP_MAY_PACK : encode_whole(engine, task, mirror, false);
 }
 
 static gp_reason run_task(cpu_engine *engine, gp_task *task)
@@ -157,10 +154,12 @@ static gp_reason run_task(cpu_engine *engine, gp_task *task)
     }
     assert(mirror);
     size_t size = task->count * gp_dtype_size(task->dtype);
-    if (task->op == GP_STORE)
+    if (task->op == GP_STORE) {
         memcpy(mirror, task->values, size);
-    else
+        task->mirror->far = false;
+    } else {
         memcpy(task->output, mirror, size);
+    }
     task->digest = gp_digest(task->dtype, mirror, task->count);
     return GP_MAY_PACK;
 }

@@ -5,6 +5,7 @@
 enum {
     MOST_SAMPLES = 256,
     LEAST_STRIDE = 16,
+    GROUP = 4, /* neighbours, since each place costs a cache miss */
 };
 
 /* Successive minibatch gradients differ by more than their own size. */
@@ -33,14 +34,21 @@ size_t gp_guard_samples(size_t length)
     return gp_min(MOST_SAMPLES, (length + LEAST_STRIDE - 1) / LEAST_STRIDE);
 }
 
+/* Scattered within its stride, or the samples would all fall in a few columns of a matrix. */
+static size_t group_start(size_t group, size_t stride)
+{
+    return group * stride + ((stride - GROUP + 1) * (uint32_t)(group * group * 0x9E3779B9U) >> 32);
+}
+
 bool gp_guard_steady(gp_dtype dtype, const void *values, size_t offset, size_t count, size_t length,
                      float *samples)
 {
-    size_t total = gp_guard_samples(length), stride = length / total;
+    size_t groups = gp_guard_samples(length) / GROUP, stride = groups ? length / groups : 0;
+    for (size_t group = 0; group < groups && count == length; group++)
+        __builtin_prefetch((const uint8_t *)values + group_start(group, stride) * gp_dtype_size(dtype));
     double size = 0, change = 0;
-    for (size_t i = 0; i < total; i++) {
-        /* Scattered within its stride, or the samples would all fall in a few columns of a matrix. */
-        size_t at = i * stride + (stride * (uint32_t)(i * i * 0x9E3779B9U) >> 32);
+    for (size_t i = 0; i < groups * GROUP; i++) {
+        size_t at = group_start(i / GROUP, stride) + i % GROUP;
         if (at < offset || at >= offset + count)
             continue;
         float value = gp_value_get(dtype, values, at - offset);

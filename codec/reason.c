@@ -17,7 +17,7 @@ const char *gp_reason_text(gp_reason reason)
         [GP_EXACT_NOT_FINITE] = "chunks with NaN, infinite or huge values",
         [GP_EXACT_WHOLE_NUMBERS] = "chunks of whole numbers",
         [GP_EXACT_NO_NEGATIVE] = "chunks with no negative value",
-        [GP_EXACT_STEADY] = "pushes that barely changed",
+        [GP_EXACT_STEADY] = "chunks that barely changed",
         [GP_EXACT_MISSING_WORKER] = "pulls that not every worker takes through a lossy link",
         [GP_EXACT_CATCH_UP] = "pulls by a worker that skipped a version",
         [GP_EXACT_NO_MEMORY] = "tensors past state.memory",

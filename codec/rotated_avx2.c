@@ -15,8 +15,16 @@
 
 enum {
     ROWS = 16,
-    PREFETCH_BLOCKS = 4,
+    PREFETCH_BLOCKS = 3,
+    CACHE_LINE = 64,
 };
+
+/* Known when compiling, so that each combination gets its own loop. */
+typedef enum encoding {
+    PLAIN,
+    MIRRORED,
+    DELTA,
+} encoding;
 
 /* A block between the encoder's two halves. */
 typedef struct analysis {
@@ -51,14 +59,18 @@ INLINE __m256 store(gp_dtype dtype, uint8_t *values, size_t index, __m256 v)
     return v;
 }
 
-/* Asks for the run that lies some blocks ahead. An address past the end is harmless. */
-INLINE void prefetch_run(gp_dtype dtype, const uint8_t *values, size_t index)
+/* Asks for the values some blocks after this row. An address past the end is harmless. The fence keeps the
+ * compiler from gathering these into a burst, which would stall on the cache's few miss buffers. */
+INLINE void prefetch_row(gp_dtype dtype, const uint8_t *block, int row)
 {
-    size_t width = gp_dtype_size(dtype);
-    uintptr_t ahead = (uintptr_t)values + (index + (size_t)PREFETCH_BLOCKS * GP_BLOCK) * width;
-    for (size_t line = 0; line < GP_RUN * width; line += 64)
-        __builtin_prefetch((const void *)(ahead + line)); // NOLINT(performance-no-int-to-ptr)
+    size_t offset = ((size_t)row * 16 + (size_t)PREFETCH_BLOCKS * GP_BLOCK) * gp_dtype_size(dtype);
+    if (offset % CACHE_LINE == 0)
+        __builtin_prefetch((const void *)((uintptr_t)block + offset)); // NOLINT(performance-no-int-to-ptr)
+    __asm__ volatile("" : : : "memory");
 }
+
+/* Makes the compiler finish a value here. It would otherwise put off the sums, and spill all their terms. */
+#define SETTLE(value) __asm__ volatile("" : "+x"(value))
 
 INLINE void butterfly(__m256i *a, __m256i *b)
 {
@@ -157,27 +169,29 @@ INLINE void reconstruct(gp_dtype dtype, bool delta, __m256i v[ROWS], __m256i sig
 {
     __m256i gain = _mm256_and_si256(_mm256_srlv_epi32(_mm256_set1_epi32((int)gains), gain_shifts()),
                                     _mm256_set1_epi32(15));
+    __m256 zero_runs = _mm256_castsi256_ps(_mm256_cmpeq_epi32(gain, _mm256_set1_epi32(GAIN_ZERO_RUN)));
+    __m256 shrink = powers_of_two(_mm256_sub_epi32(_mm256_setzero_si256(), gain));
     float steps[RUNS], zero_masks[RUNS];
-    _mm256_storeu_ps(steps, _mm256_mul_ps(_mm256_set1_ps(scale),
-                                          powers_of_two(_mm256_sub_epi32(_mm256_setzero_si256(), gain))));
-    _mm256_storeu_ps(zero_masks,
-                     _mm256_castsi256_ps(_mm256_cmpeq_epi32(gain, _mm256_set1_epi32(GAIN_ZERO_RUN))));
+    _mm256_storeu_ps(steps, _mm256_andnot_ps(zero_runs, _mm256_mul_ps(_mm256_set1_ps(scale), shrink)));
+    _mm256_storeu_ps(zero_masks, zero_runs);
     __asm__("" : "+m"(steps), "+m"(zero_masks)); /* broadcasts from memory need no shuffle unit */
 
     hadamard(v);
     UNROLL
     for (int row = 0; row < ROWS; row++) {
         __m256 step = _mm256_broadcast_ss(&steps[row / 2]), zero = _mm256_broadcast_ss(&zero_masks[row / 2]);
+        prefetch_row(dtype, wanted ? residual : decoded, row);
         __m256i words = negate_by_bit(v[row], signs, row), extension = _mm256_srai_epi16(words, 15);
         __m256i halves[2] = {_mm256_unpacklo_epi16(words, extension),
                              _mm256_unpackhi_epi16(words, extension)};
         UNROLL
         for (size_t half = 0; half < 2; half++) {
             size_t i = 16 * (size_t)row + 8 * half;
-            __m256 value = _mm256_mul_ps(_mm256_cvtepi32_ps(halves[half]), step);
+            /* Adding zero changes no rounding. It only turns the -0 of a zero step into +0. */
+            __m256 value = _mm256_fmadd_ps(_mm256_cvtepi32_ps(halves[half]), step, _mm256_setzero_ps());
             if (delta)
-                value = _mm256_add_ps(value, load(dtype, decoded, i));
-            value = store(dtype, decoded, i, _mm256_andnot_ps(zero, value));
+                value = _mm256_andnot_ps(zero, _mm256_add_ps(value, load(dtype, decoded, i)));
+            value = store(dtype, decoded, i, value);
             if (wanted)
                 store(dtype, residual, i, _mm256_sub_ps(_mm256_load_ps(wanted + i), value));
         }
@@ -190,6 +204,13 @@ INLINE __m256 lane_energies(const __m256 v[4])
                          _mm256_add_ps(_mm256_mul_ps(v[2], v[2]), _mm256_mul_ps(v[3], v[3])));
 }
 
+/* Fused, so it may round unlike the scalar code: only for sums that steer, and reach no packed bit. */
+INLINE __m256 add_squares(__m256 sums, const __m256 v[4])
+{
+    __m256 first = _mm256_fmadd_ps(v[1], v[1], _mm256_mul_ps(v[0], v[0]));
+    return _mm256_add_ps(first, _mm256_fmadd_ps(v[3], v[3], _mm256_fmadd_ps(v[2], v[2], sums)));
+}
+
 INLINE __m256 combine(__m256 a, __m256 b, bool bitwise)
 {
     return bitwise ? _mm256_or_ps(a, b) : _mm256_add_ps(a, b);
@@ -200,11 +221,10 @@ INLINE __m256 combine_pairs(__m256 a, __m256 b, bool bitwise)
     return combine(_mm256_shuffle_ps(a, b, 0x88), _mm256_shuffle_ps(a, b, 0xDD), bitwise);
 }
 
-/* Lane i of the result is the sum, or the bitwise or, of the lanes of v[i]. */
-INLINE __m256 reduce_each(const __m256 v[RUNS], bool bitwise)
+/* From runs combined in pairs: lane i of the result is the sum, or the bitwise or, of run i's lanes. */
+INLINE __m256 reduce_each(const __m256 pairs[RUNS / 2], bool bitwise)
 {
-    __m256 a = combine_pairs(combine_pairs(v[0], v[1], bitwise), combine_pairs(v[2], v[3], bitwise), bitwise);
-    __m256 b = combine_pairs(combine_pairs(v[4], v[5], bitwise), combine_pairs(v[6], v[7], bitwise), bitwise);
+    __m256 a = combine_pairs(pairs[0], pairs[1], bitwise), b = combine_pairs(pairs[2], pairs[3], bitwise);
     return combine(_mm256_permute2f128_ps(a, b, 0x21), _mm256_blend_ps(a, b, 0xF0), bitwise);
 }
 
@@ -240,38 +260,51 @@ static bool nothing_wanted(const float wanted[GP_BLOCK], int zero_runs)
 }
 
 /* False if the block needs the scalar code. */
-INLINE bool analyse(gp_dtype dtype, bool delta, const uint8_t *values, const uint8_t *state, analysis *out,
-                    gp_energy *energy)
+INLINE bool analyse(gp_dtype dtype, encoding mode, const uint8_t *values, const uint8_t *residual,
+                    const uint8_t *mirror, analysis *out, gp_energy *energy)
 {
-    __m256 lanes[RUNS], bits[RUNS], input = _mm256_setzero_ps();
+    __m256 lanes[RUNS], bits[RUNS], inputs = _mm256_setzero_ps(), distances = inputs;
     UNROLL
     for (size_t run = 0; run < RUNS; run++) {
-        __m256 x[4], wanted[4];
-        prefetch_run(dtype, values, run * GP_RUN);
-        prefetch_run(dtype, state, run * GP_RUN);
+        __m256 x[4], wanted[4], difference[4];
         UNROLL
         for (size_t k = 0; k < 4; k++) {
             size_t i = run * GP_RUN + 8 * k;
             x[k] = load(dtype, values, i);
-            wanted[k] = delta ? _mm256_sub_ps(x[k], load(dtype, state, i))
-                              : _mm256_add_ps(x[k], load(dtype, state, i));
+            difference[k] = mode == PLAIN ? x[k] : _mm256_sub_ps(x[k], load(dtype, mirror, i));
+            wanted[k] = mode == DELTA ? difference[k] : _mm256_add_ps(x[k], load(dtype, residual, i));
             _mm256_store_ps(out->wanted + i, wanted[k]);
         }
         bits[run] = _mm256_or_ps(_mm256_or_ps(x[0], x[1]), _mm256_or_ps(x[2], x[3]));
         lanes[run] = lane_energies(wanted);
-        if (!delta)
-            input = _mm256_add_ps(input, lane_energies(x));
+        inputs = add_squares(inputs, x);
+        SETTLE(inputs);
+        if (mode == MIRRORED) {
+            distances = add_squares(distances, difference);
+            SETTLE(distances);
+        }
+        if (run % 2) {
+            bits[run / 2] = combine_pairs(bits[run - 1], bits[run], true);
+            lanes[run / 2] = combine_pairs(lanes[run - 1], lanes[run], false);
+            SETTLE(bits[run / 2]);
+            SETTLE(lanes[run / 2]);
+        } else {
+            SETTLE(bits[run]);
+            SETTLE(lanes[run]);
+        }
     }
     __m256i zero = _mm256_cmpeq_epi32(_mm256_slli_epi32(_mm256_castps_si256(reduce_each(bits, true)), 1),
                                       _mm256_setzero_si256());
     __m256 energies = _mm256_andnot_ps(_mm256_castsi256_ps(zero), reduce_each(lanes, false));
-    float total = sum_lanes(energies);
-    if (energy_is_safe(total)) {
-        energy->input += sum_lanes(input);
-        energy->target += total;
-    } else if (!nothing_wanted(out->wanted, _mm256_movemask_ps(_mm256_castsi256_ps(zero)))) {
+    float total = sum_lanes(energies), input = sum_lanes(inputs);
+    int zero_runs = _mm256_movemask_ps(_mm256_castsi256_ps(zero));
+    if (!energy_is_safe(total) && zero_runs != 0xFF &&
+        !(energy_is_safe(input) && nothing_wanted(out->wanted, zero_runs)))
         return false;
-    }
+    energy->input += input;
+    energy->target += total;
+    if (mode == MIRRORED)
+        energy->distance += sum_lanes(distances);
 
     __m256i logs = _mm256_castps_si256(energies);
     __m256i gain =
@@ -286,12 +319,13 @@ INLINE bool analyse(gp_dtype dtype, bool delta, const uint8_t *values, const uin
     return true;
 }
 
-INLINE void pack(gp_dtype dtype, bool delta, const analysis *in, __m256i signs, uint8_t *packed,
-                 uint8_t *decoded, uint8_t *residual)
+INLINE void pack(gp_dtype dtype, encoding mode, const analysis *in, const uint8_t *values, __m256i signs,
+                 uint8_t *packed, uint8_t *decoded, uint8_t *residual)
 {
     __m256i v[ROWS];
     UNROLL
     for (int row = 0; row < ROWS; row++) {
+        prefetch_row(dtype, values, row);
         const float *wanted = in->wanted + 16 * (size_t)row;
         __m256 factor = _mm256_broadcast_ss(&in->factors[row / 2]);
         __m256i low = _mm256_cvtps_epi32(_mm256_mul_ps(_mm256_load_ps(wanted), factor));
@@ -304,6 +338,8 @@ INLINE void pack(gp_dtype dtype, bool delta, const analysis *in, __m256i signs, 
     UNROLL
     for (int column = ROWS - 1; column >= 0; column--) {
         __m256i *y = &v[column_register(column)];
+        if (mode == MIRRORED)
+            prefetch_row(dtype, decoded, ROWS - 1 - column);
         __m256i negative = _mm256_srai_epi16(*y, 15);
         __m256i high = _mm256_cmpgt_epi16(_mm256_abs_epi16(*y), _mm256_set1_epi16(LEVEL_THRESHOLD));
         __m256i q = _mm256_sub_epi16(_mm256_xor_si256(level_of(high), negative), negative);
@@ -311,32 +347,36 @@ INLINE void pack(gp_dtype dtype, bool delta, const analysis *in, __m256i signs, 
         level_plane = _mm256_sub_epi16(_mm256_add_epi16(level_plane, level_plane), high);
         dot = _mm256_add_epi32(dot, _mm256_madd_epi16(*y, q));
         *y = q;
+        SETTLE(dot);
+        SETTLE(sign_plane);
+        SETTLE(level_plane);
     }
     uint16_t scale = scale_to_bits(unbiased_scale(in->norm, sum_integers(dot)));
     gp_put16(packed + AT_SCALE, scale);
     gp_put32(packed + AT_GAINS, in->gains);
     _mm256_storeu_si256((__m256i_u *)(packed + AT_SIGN_PLANE), sign_plane);
     _mm256_storeu_si256((__m256i_u *)(packed + AT_LEVEL_PLANE), level_plane);
-    reconstruct(dtype, delta, v, signs, scale_from_bits(scale), in->gains, decoded, delta ? NULL : in->wanted,
-                residual);
+    reconstruct(dtype, mode == DELTA, v, signs, scale_from_bits(scale), in->gains, decoded,
+                mode == DELTA ? NULL : in->wanted, residual);
 }
 
-INLINE bool encode_as(gp_dtype dtype, bool delta, const gp_blocks *b, gp_energy *energy)
+INLINE bool encode_as(gp_dtype dtype, encoding mode, const gp_blocks *b, gp_energy *energy)
 {
     const size_t stride = GP_BLOCK * gp_dtype_size(dtype);
-    uint8_t *state = delta ? b->decoded : b->residual;
+    uint8_t *state = mode == DELTA ? b->decoded : b->residual;
     /* Each block is analysed one turn before it is packed, which hides the wait for its root and quotient. */
     analysis analyses[2];
     bool pending = false;
     for (size_t i = 0; i <= b->count; i++) {
-        bool analysed = i < b->count && analyse(dtype, delta, b->values + i * stride, state + i * stride,
-                                                &analyses[i % 2], energy);
+        bool analysed = i < b->count && analyse(dtype, mode, b->values + i * stride, state + i * stride,
+                                                b->decoded + i * stride, &analyses[i % 2], energy);
         if (i < b->count && !analysed && !gp_rotated_encode_block(b, i, energy))
             return false;
         if (pending) {
             size_t last = i - 1;
-            pack(dtype, delta, &analyses[last % 2], sign_words(b->seed, b->first + last),
-                 b->packed + last * GP_PACKED_BLOCK, b->decoded + last * stride, state + last * stride);
+            pack(dtype, mode, &analyses[last % 2], b->values + last * stride,
+                 sign_words(b->seed, b->first + last), b->packed + last * GP_PACKED_BLOCK,
+                 b->decoded + last * stride, state + last * stride);
         }
         pending = analysed;
     }
@@ -348,13 +388,14 @@ INLINE void decode_as(gp_dtype dtype, bool delta, const gp_blocks *b)
     for (size_t i = 0; i < b->count; i++) {
         const uint8_t *packed = b->packed + i * GP_PACKED_BLOCK;
         uint8_t *decoded = b->decoded + i * GP_BLOCK * gp_dtype_size(dtype);
+        const uint8_t *copy = b->copy ? b->copy + i * GP_BLOCK * gp_dtype_size(dtype) : NULL;
         __m256i sign_plane = _mm256_loadu_si256((const __m256i_u *)(packed + AT_SIGN_PLANE));
         __m256i level_plane = _mm256_loadu_si256((const __m256i_u *)(packed + AT_LEVEL_PLANE));
         __m256i v[ROWS];
         UNROLL
         for (int column = 0; column < ROWS; column++) {
-            if (column % 2 == 0)
-                prefetch_run(dtype, decoded, 16 * (size_t)column);
+            if (copy)
+                prefetch_row(dtype, copy, column);
             __m256i high = _mm256_srai_epi16(_mm256_slli_epi16(level_plane, 15 - column), 15);
             v[column_register(column)] = negate_by_bit(level_of(high), sign_plane, column);
         }
@@ -364,31 +405,16 @@ INLINE void decode_as(gp_dtype dtype, bool delta, const gp_blocks *b)
     }
 }
 
-INLINE void compare_as(gp_dtype dtype, const uint8_t *values, const uint8_t *mirror, size_t count,
-                       float input[GP_RUN], float difference[GP_RUN])
+INLINE bool encode_type(gp_dtype dtype, const gp_blocks *b, gp_energy *energy)
 {
-    __m256 inputs[4], differences[4];
-    memcpy(inputs, input, sizeof inputs);
-    memcpy(differences, difference, sizeof differences);
-    for (size_t run = 0; run < count; run += GP_RUN) {
-        prefetch_run(dtype, mirror, run);
-        UNROLL
-        for (size_t k = 0; k < 4; k++) {
-            __m256 x = load(dtype, values, run + 8 * k),
-                   d = _mm256_sub_ps(x, load(dtype, mirror, run + 8 * k));
-            inputs[k] = _mm256_add_ps(inputs[k], _mm256_mul_ps(x, x));
-            differences[k] = _mm256_add_ps(differences[k], _mm256_mul_ps(d, d));
-        }
-    }
-    memcpy(input, inputs, sizeof inputs);
-    memcpy(difference, differences, sizeof differences);
+    if (b->delta)
+        return encode_as(dtype, DELTA, b, energy);
+    return b->mirrored ? encode_as(dtype, MIRRORED, b, energy) : encode_as(dtype, PLAIN, b, energy);
 }
 
 static bool encode(const gp_blocks *b, gp_energy *energy)
 {
-    if (b->dtype == GP_FP16)
-        return b->delta ? encode_as(GP_FP16, true, b, energy) : encode_as(GP_FP16, false, b, energy);
-    return b->delta ? encode_as(GP_FP32, true, b, energy) : encode_as(GP_FP32, false, b, energy);
+    return b->dtype == GP_FP16 ? encode_type(GP_FP16, b, energy) : encode_type(GP_FP32, b, energy);
 }
 
 static void decode(const gp_blocks *b)
@@ -399,18 +425,9 @@ static void decode(const gp_blocks *b)
         b->delta ? decode_as(GP_FP32, true, b) : decode_as(GP_FP32, false, b);
 }
 
-static void compare(gp_dtype dtype, const uint8_t *values, const uint8_t *mirror, size_t count,
-                    float input[GP_RUN], float difference[GP_RUN])
-{
-    if (dtype == GP_FP16)
-        compare_as(GP_FP16, values, mirror, count, input, difference);
-    else
-        compare_as(GP_FP32, values, mirror, count, input, difference);
-}
-
 static uint64_t hash(const void *data, size_t size, uint64_t seed)
 {
     return XXH3_64bits_withSeed(data, size, seed);
 }
 
-const gp_kernels gp_kernels_avx2 = {"avx2", encode, decode, compare, hash};
+const gp_kernels gp_kernels_avx2 = {"avx2", encode, decode, hash};

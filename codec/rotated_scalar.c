@@ -92,7 +92,7 @@ static void decode_block(const gp_blocks *b, size_t index)
         int gain = (int)(gp_get32(packed + AT_GAINS) >> 4 * run & 15);
         float step = scale * power_of_two(-gain);
         for (size_t i = run * GP_RUN; i < (run + 1) * GP_RUN; i++) {
-            float value = (float)v[i] * step;
+            float value = (float)v[i] * step + 0.0F; /* never -0 */
             if (b->delta)
                 value += gp_value_get(dtype, decoded, i);
             gp_value_put(dtype, decoded, i, gain == GAIN_ZERO_RUN ? 0.0F : value);
@@ -113,7 +113,7 @@ static bool normalise(const float input[GP_BLOCK], float target[GP_BLOCK], int *
         if (peak != 0 && !(fabsf(input[i]) < PEAK_LIMIT))
             return false;
     }
-    for (size_t i = 0; i < GP_BLOCK && peak != 0; i++) {
+    for (size_t i = 0; i < GP_BLOCK; i++) {
         energy->input += (double)input[i] * input[i];
         energy->target += (double)target[i] * target[i];
         target[i] = ldexpf(target[i], -*exponent);
@@ -167,6 +167,18 @@ static int32_t quantize(const int16_t y[GP_BLOCK], uint8_t *packed)
     return dot;
 }
 
+static void add_distance(const gp_blocks *b, size_t first, const float input[GP_BLOCK], bool safe,
+                         gp_energy *energy)
+{
+    float differences[GP_BLOCK];
+    for (size_t i = 0; i < GP_BLOCK; i++)
+        differences[i] = input[i] - gp_value_get(b->dtype, b->decoded, first + i);
+    if (safe)
+        energy->distance += block_energy(differences);
+    for (size_t i = 0; i < GP_BLOCK && !safe; i++)
+        energy->distance += (double)differences[i] * differences[i];
+}
+
 bool gp_rotated_encode_block(const gp_blocks *b, size_t index, gp_energy *energy)
 {
     gp_dtype dtype = b->dtype;
@@ -188,6 +200,8 @@ bool gp_rotated_encode_block(const gp_blocks *b, size_t index, gp_energy *energy
 
     int exponent = 0;
     float total = run_energies(target, energies);
+    if (b->mirrored && !b->delta)
+        add_distance(b, first, input, energy_is_safe(total), energy);
     if (energy_is_safe(total)) {
         energy->input += block_energy(input);
         energy->target += total;
@@ -224,21 +238,9 @@ static void decode(const gp_blocks *blocks)
         decode_block(blocks, i);
 }
 
-static void compare(gp_dtype dtype, const uint8_t *values, const uint8_t *mirror, size_t count,
-                    float input[GP_RUN], float difference[GP_RUN])
-{
-    for (size_t run = 0; run < count; run += GP_RUN)
-        for (size_t lane = 0; lane < GP_RUN; lane++) {
-            float x = gp_value_get(dtype, values, run + lane);
-            float d = x - gp_value_get(dtype, mirror, run + lane);
-            input[lane] += x * x;
-            difference[lane] += d * d;
-        }
-}
-
 static uint64_t hash(const void *data, size_t size, uint64_t seed)
 {
     return XXH3_64bits_withSeed(data, size, seed);
 }
 
-const gp_kernels gp_kernels_scalar = {"scalar", encode, decode, compare, hash};
+const gp_kernels gp_kernels_scalar = {"scalar", encode, decode, hash};

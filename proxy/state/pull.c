@@ -4,6 +4,11 @@
 #include "codec/hash.h"
 #include "tensor.h"
 
+enum {
+    GLANCE_PLACES = 8,
+    GLANCE_BYTES = 64,
+};
+
 void gp_pull_slot_clear(gp_store *store, const tensor_name *name, size_t page, pull_slot *slot)
 {
     store->engine->release(store->engine, &slot->mirror);
@@ -70,26 +75,42 @@ static gp_reason encode(const gp_pack_plan *plan, pull_slot *slot, const uint8_t
     task.packed = slot->frame;
     task.mirror = &slot->mirror;
     task.residual = &slot->residual;
-    task.seed = (uint32_t)gp_hash(&slot->input_hash, sizeof slot->input_hash, slot->version);
+    task.seed = (uint32_t)gp_hash(&slot->input_glance, sizeof slot->input_glance, slot->version);
     reason = run_task(store_of(plan), &task);
     slot->method = task.delta ? GP_DELTA : GP_DIRECT;
     slot->digest = task.digest;
+    slot->input_digest = task.input_digest;
     return reason;
 }
 
-static void advance(const gp_pack_plan *plan, pull_slot *slot, const uint8_t *values, uint64_t hash)
+static void advance(const gp_pack_plan *plan, pull_slot *slot, const uint8_t *values)
 {
     /* A slot that once had no mirror stays so: a fresh one would make weights look like gradients. */
     if (slot->version && slot->method == GP_LITERAL)
         return;
     if (!slot->version)
         slot->mirror = slot->residual = page_state(&plan->tensor->name, plan->offset / GP_CHUNK);
-    slot->input_hash = hash;
     slot->version++;
     slot->rounds += plan->offset % GP_CHUNK == 0;
     slot->reason = encode(plan, slot, values);
-    if (slot->reason)
+    if (slot->reason) {
         slot->method = store_mirror(plan, slot, values) ? GP_EXACT : GP_LITERAL;
+        slot->input_digest = slot->digest;
+    }
+}
+
+/* A glance usually shows that values are new, and the engine then hashes them all while it packs. */
+static bool is_new(const gp_pack_plan *plan, pull_slot *slot, const uint8_t *values)
+{
+    gp_dtype dtype = plan->tensor->name.dtype;
+    size_t size = plan->count * gp_dtype_size(dtype);
+    uint64_t last = slot->input_glance, glance = plan->offset;
+    for (size_t place = 0; place < GLANCE_PLACES; place++) {
+        size_t at = size / GLANCE_PLACES * place;
+        glance = gp_hash(values + at, gp_min(GLANCE_BYTES, size - at), glance);
+    }
+    slot->input_glance = glance;
+    return !slot->version || glance != last || gp_digest(dtype, values, plan->count) != slot->input_digest;
 }
 
 /* Gives a link that skips versions, as in an asynchronous job, a slot of its own. `values` is the mirror. */
@@ -100,7 +121,8 @@ static void leave(const gp_pack_plan *plan, pull_page *page, pull_slot *shared, 
     pull_slot *own = gp_budget_alloc(store_of(plan)->budget, sizeof *own, false);
     if (!own)
         return;
-    own->input_hash = shared->input_hash;
+    own->input_digest = shared->input_digest;
+    own->input_glance = shared->input_glance;
     own->version = shared->version;
     own->rounds = shared->rounds;
     own->method = shared->method;
@@ -143,9 +165,8 @@ gp_packed gp_pack_pull(const gp_pack_plan *plan, uint8_t *values, uint8_t *packe
     if (!slot)
         return (gp_packed){.reason = GP_EXACT_NO_MEMORY};
 
-    uint64_t hash = gp_hash(values, plan->count * gp_dtype_size(tensor->name.dtype), plan->offset);
-    if (!slot->version || hash != slot->input_hash)
-        advance(plan, slot, values, hash);
+    if (is_new(plan, slot, values))
+        advance(plan, slot, values);
     if (slot->method == GP_LITERAL)
         return (gp_packed){.reason = GP_EXACT_NO_MEMORY};
     if (!tensor->first_mirror) { /* the receiver keeps nothing, but must get the same bits as the others */

@@ -17,9 +17,10 @@ typedef struct push_page {
 
 /* One decision for each new value of a page, for all the links that share it. */
 typedef struct pull_slot {
-    uint64_t input_hash, version;
-    uint64_t rounds;  /* versions that began at the page's first value */
-    gp_method method; /* of the latest version; GP_LITERAL if there is no memory for a mirror */
+    uint64_t input_digest, version;
+    uint64_t input_glance; /* a hash of a few of its values */
+    uint64_t rounds;       /* versions that began at the page's first value */
+    gp_method method;      /* of the latest version; GP_LITERAL if there is no memory for a mirror */
     gp_reason reason;
     uint64_t digest;
     gp_state mirror, residual;

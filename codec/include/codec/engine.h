@@ -12,14 +12,16 @@ typedef struct gp_state {
     uint32_t size; /* in bytes */
     bool required; /* a peer depends on it, so the budget may not refuse it */
     bool dropped;  /* the caller may set this: the values count as zero again */
+    bool far;      /* the engine's: this mirror lay far from the last values */
     void *memory;  /* the engine's; NULL until first use */
 } gp_state;
 
 typedef enum gp_op {
     /* values -> packed. With a mirror that lies closer to the values than zero does, packs the difference,
      * sets `delta` and drops the residual. Otherwise packs values + residual and keeps the error in the
-     * residual. A mirror ends as what GP_DECODE will give. After a refusal the residual is dropped and
-     * the mirror must be stored anew. */
+     * residual. An engine may switch to differences one task late, but then refuses values that lie very
+     * close. A mirror ends as what GP_DECODE will give. After a refusal the residual is dropped and the
+     * mirror must be stored anew. */
     GP_ENCODE,
     GP_DECODE, /* packed -> output, and the mirror if any; with `delta`, adds to the mirror */
     GP_STORE,  /* values -> mirror */
@@ -39,8 +41,9 @@ typedef struct gp_task {
     gp_state *mirror;
     gp_state *residual;
 
-    gp_reason refusal; /* result: GP_MAY_PACK if the task was done */
-    uint64_t digest;   /* result: gp_digest of the decoded, stored or loaded values */
+    gp_reason refusal;     /* result: GP_MAY_PACK if the task was done */
+    uint64_t digest;       /* result: gp_digest of the decoded, stored or loaded values */
+    uint64_t input_digest; /* result of GP_ENCODE with a mirror: gp_digest of `values` */
 } gp_task;
 
 typedef struct gp_engine gp_engine;
