@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(gradpack VERSION 0.1.0 LANGUAGES C)
 
-option(GRADPACK_TESTS "Build the unit tests (needs cmocka)" OFF)
+option(GRADPACK_TESTS "Build the C tests (needs cmocka)" OFF)
 option(GRADPACK_WERROR "Treat compiler warnings as errors" OFF)
 set(GRADPACK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -46,5 +46,5 @@ add_subdirectory(config)
 add_subdirectory(proxy)
 if(GRADPACK_TESTS)
     enable_testing()
-    add_subdirectory(tests/unit)
+    add_subdirectory(tests)
 endif()

@@ -16,8 +16,8 @@ typedef struct cpu_engine {
 /* The squared distance from the mirror, as a share of the values' energy, below which a difference is the
  * better thing to pack. It is under 1 so that a mirror of zeros never counts. */
 #define NEAR 0.9
-/* And below which the values may be weights, which must never be packed whole. */
-#define VERY_NEAR 0.25
+/* And below which the values may be weights, which must never be packed whole. Packing alone leaves 0.3. */
+#define VERY_NEAR 0.5
 
 /* Where the task's values lie in `state`. NULL if there is no memory for it. */
 static uint8_t *locate(cpu_engine *engine, const gp_task *task, gp_state *state)

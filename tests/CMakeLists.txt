@@ -1,0 +1,16 @@
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+function(gradpack_test folder name)
+    add_executable(${folder}-${name} ${folder}/${name}.c)
+    target_include_directories(${folder}-${name} PRIVATE unit ${PROJECT_SOURCE_DIR})
+    target_link_libraries(${folder}-${name} PRIVATE gp_link PkgConfig::cmocka m)
+    add_test(NAME ${folder}-${name} COMMAND ${folder}-${name})
+    set_tests_properties(${folder}-${name} PROPERTIES TIMEOUT 300)
+endfunction()
+
+foreach(name codec config dissect link pool state)
+    gradpack_test(unit ${name})
+endforeach()
+foreach(name dissect frames)
+    gradpack_test(fuzz ${name})
+endforeach()

@@ -1,0 +1,85 @@
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from job import Role
+from support import SANITIZED, sidecars, wait_until
+from testbed import Switch
+
+
+@pytest.fixture(autouse=True)
+def clean_sidecars(tmp_path, monkeypatch):
+    """After every test, each sidecar has left by itself, and no sanitizer has complained."""
+    if not os.environ.get("GRADPACK_ISOLATED"):
+        pytest.skip("needs user and network namespaces, which tests/run could not make here")
+    for variable in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
+        monkeypatch.setenv(variable, f"log_path={tmp_path}/sanitizer")
+    yield
+    try:
+        wait_until(lambda: not sidecars(), "the sidecars to exit")
+    finally:
+        for pid in sidecars():
+            os.kill(pid, signal.SIGKILL)
+    assert not "".join(report.read_text() for report in tmp_path.glob("sanitizer.*"))
+
+
+@pytest.fixture
+def switch(clean_sidecars):
+    network = Switch()
+    yield network
+    network.close()
+
+
+PRELUDE = """
+import errno, hashlib, json, os, random, socket, struct, sys, threading, time
+
+def report(**fields):
+    print(json.dumps(fields), flush=True)
+
+def listen(port=7000, host=""):
+    both = not host and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both else socket.AF_INET
+    listener = socket.create_server((host, port), family=family, dualstack_ipv6=both)
+    report(listening=True)
+    return listener
+
+def read_all(connection):
+    return b"".join(iter(lambda: connection.recv(1 << 20), b""))
+
+def echo(connection):
+    with connection:
+        while data := connection.recv(65536):
+            connection.sendall(data)
+
+def serve_echo(listener):
+    while True:
+        threading.Thread(target=echo, args=(listener.accept()[0],), daemon=True).start()
+"""
+
+
+@pytest.fixture
+def start(switch):
+    """Runs Python code on host 1, 2 or 3, under `gradpack run` unless told otherwise."""
+    roles = []
+
+    def start(host, code, *settings, gradpack=SANITIZED, environment=None):
+        prefix = [gradpack, "run", *(f"--set={setting}" for setting in settings), "--"] if gradpack else []
+        python = [sys.executable, "-c", PRELUDE + textwrap.dedent(code)]
+        command = [*switch.hosts[host - 1].prefix, *prefix, *python]
+        roles.append(Role(f"program on host {host}", command, {**os.environ, **(environment or {})}))
+        return roles[-1]
+
+    yield start
+    for role in roles:
+        role.process.terminate()
+    for role in roles:
+        try:
+            role.process.wait(10)
+        except subprocess.TimeoutExpired:
+            print(f"the {role.name} ignored SIGTERM")
+        print(f"--- {role.name} ---\n{role.log}")
+        role.stop()

@@ -1,0 +1,44 @@
+import contextlib
+import os
+import re
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+RELEASE = str(ROOT / "build/release/bin/gradpack")
+SANITIZED = str(ROOT / "build/sanitized/bin/gradpack")
+LINK_PORT = 28470  # of a command with no scheduler
+
+
+def wait_until(condition, what, seconds=15):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+
+
+def processes():
+    """The live ones, by pid. The tests have a pid namespace to themselves."""
+    found = {}
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            name, state = re.match(r"\d+ \((.*)\) (.)", path.read_text()).groups()
+            if state != "Z":
+                found[int(path.parent.name)] = name
+    return found
+
+
+def sidecars(host=None):
+    pids = [pid for pid, name in processes().items() if name == "gp-sidecar"]
+    return [pid for pid in pids if not host or os.path.samefile(f"/proc/{pid}/ns/net", f"/run/netns/h{host}")]
+
+
+def memory(pid, field="VmHWM"):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
+
+
+def saving(log):
+    """The factor in a `gradpack run` summary."""
+    found = re.search(r"([\d.]+)x fewer bytes", log)
+    assert found or "nothing was saved" in log, log
+    return float(found[1]) if found else 1.0

@@ -1,0 +1,181 @@
+"""The commands, as a user types them."""
+
+import json
+import os
+import platform
+import pty
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from support import RELEASE, ROOT, SANITIZED, processes, sidecars, wait_until
+
+
+def gradpack(*arguments, program=SANITIZED, **options):
+    return subprocess.run([program, *arguments], capture_output=True, text=True, timeout=60, check=False, **options)
+
+
+def test_run_passes_streams_and_status_and_says_two_lines():
+    result = gradpack("run", "--", "sh", "-c", "cat; exit 7", input="words")
+    assert (result.returncode, result.stdout) == (7, "words")
+    first, last = result.stderr.splitlines()
+    assert "packing is lossy" in first
+    assert "nothing was saved: no TCP connection was captured" in last
+
+
+@pytest.mark.parametrize(
+    ("command", "status"), [(["sh", "-c", "kill -9 $$"], 137), (["no-such-program"], 127), (["/etc"], 126)]
+)
+def test_run_exits_as_a_shell_would(command, status):
+    assert gradpack("run", *command).returncode == status
+
+
+def test_run_works_with_its_standard_streams_closed():
+    assert gradpack("-c", f"'{SANITIZED}' run -- sh -c 'exit 3' <&- >&- 2>&-", program="sh").returncode == 3
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1])
+def test_run_passes_signals_on(number):
+    code = f"import signal, sys; signal.signal({number}, lambda *_: sys.exit(42)); print(flush=True); input()"
+    command = [SANITIZED, "run", sys.executable, "-c", code]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
+        run.stdout.readline()
+        run.send_signal(number)
+        assert run.wait(10) == 42
+
+
+def test_ctrl_c_reaches_the_command_once():
+    code = """if True:
+        import signal, sys
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        print("ready", flush=True)
+        signal.sigwait([signal.SIGINT])
+        sys.exit(2 if signal.sigtimedwait([signal.SIGINT], 1) else 1)"""
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.execv(SANITIZED, [SANITIZED, "run", sys.executable, "-c", code])
+    shown = b""
+    while b"ready" not in shown:
+        shown += os.read(terminal, 1000)
+    os.write(terminal, b"\x03")
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 1
+    os.close(terminal)
+
+
+def test_killing_run_ends_its_command():
+    with subprocess.Popen([SANITIZED, "run", "sh", "-c", "echo $$; exec sleep 60"], stdout=subprocess.PIPE) as run:
+        command = int(run.stdout.readline())
+        run.kill()
+        wait_until(lambda: command not in processes(), "the command to end")
+
+
+def test_roles_that_start_together_share_one_sidecar_that_outlives_the_first():
+    command = [SANITIZED, "run", "sh", "-c", "echo; cat"]
+    runs = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(8)]
+    for run in runs:
+        assert run.stdout.readline()
+    (sidecar,) = sidecars()
+    refused = gradpack("run", "--set", "codec.preset=lossless", "true")
+    assert (refused.returncode, "other settings" in refused.stderr) == (125, True)
+    for run in runs:
+        assert sidecars() == [sidecar]
+        run.communicate(timeout=10)
+        assert run.returncode == 0
+
+
+def test_roles_may_come_and_go_while_a_sidecar_is_leaving():
+    loop = f"for i in $(seq 40); do '{RELEASE}' run true || exit; done"
+    loops = [subprocess.Popen(["sh", "-c", loop], stderr=subprocess.PIPE, text=True) for _ in range(4)]
+    for process in loops:
+        log = process.communicate(timeout=60)[1]
+        assert process.returncode == 0 and "warning" not in log, log
+
+
+def test_check_prints_settings_that_read_back_the_same(tmp_path):
+    file = tmp_path / "cluster.ini"
+    file.write_bytes(b"\xef\xbb\xbf[codec]\r\n  preset = lossless ; why\r\n[link]\r\npeers = 10.1.0.0/16 fd00::/8\r\n")
+    printed = gradpack("check", file, "--set", "state.memory=2GiB").stdout
+    for line in ("preset = lossless", "peers = 10.1.0.0/16, fd00::/8", "memory = 2GiB", "require = false"):
+        assert line in printed.splitlines()
+    file.write_text(printed)
+    assert gradpack("check", file).stdout == printed
+
+
+def test_the_example_file_and_the_manual_hold_every_default():
+    defaults = gradpack("check").stdout
+    assert gradpack("check", ROOT / "config/gradpack.ini").stdout == defaults
+    manual = (ROOT / "docs/config.md").read_text()
+    for section, body in re.findall(r"\[(\w+)\]\n([^\[]*)", defaults):
+        for key, value in re.findall(r"(\w+) = (.*)", body):
+            assert f"| `{section}.{key}` | `{value}` |" in manual
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[codec]\n\npresett = lossless\n", ":3: unknown key 'codec.presett'; the nearest valid key is codec.preset"),
+        ("[codec]\nport = 1\n", ":2: unknown key 'codec.port'; the nearest valid key is link.port"),
+        ("[link]\nport = 70000\n", ":2: link.port cannot be '70000'"),
+        ("[link]\nport = 1\nport = 2\n", ":3: link.port is already set on line 2"),
+        ("[link\n", ":1: expected [section] or key = value"),
+        ("[link]\n\x1b[2J = 1\n", ":2: unknown key 'link.?[2J'"),
+        ("[link]\npeers = " + "1" * 100000, ":2: the line is longer than"),
+    ],
+    ids=["typo", "section", "range", "twice", "syntax", "escape", "long"],
+)
+def test_a_bad_file_is_explained_and_starts_nothing(tmp_path, text, message):
+    file = tmp_path / "bad.ini"
+    file.write_text(text)
+    for result in gradpack("check", file), gradpack("run", "--config", file, "--", "echo", "ran"):
+        assert (result.returncode, result.stdout) == (2, "")
+        assert f"{file}{message}" in result.stderr
+    assert not sidecars()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["walk"], "unknown command 'walk'"),
+        (["run"], "no command to run"),
+        (["run", "--fast", "true"], "unknown option '--fast'"),
+        (["run", "--set"], "--set needs a value"),
+        (["run", "--set", "preset=lossless", "true"], "the nearest valid key is codec.preset"),
+        (["check", "/no/such.ini"], "/no/such.ini: cannot open"),
+        (["bench", "--megabytes", "0"], "from 1 to 4096"),
+    ],
+)
+def test_a_bad_command_line_is_explained(arguments, message):
+    result = gradpack(*arguments)
+    assert result.returncode == 2
+    assert message in result.stderr
+
+
+def test_bench_reports_each_kernel_beside_memcpy():
+    rows = json.loads(gradpack("bench", "--json", "--megabytes", "1", program=RELEASE).stdout)["results"]
+    with open("/proc/cpuinfo") as cpu:
+        assert {row["kernels"] for row in rows} == {"scalar"} | ({"avx2"} & set(cpu.read().split()))
+    assert all(row[f"{name}_gb_per_s"] > 0 for row in rows for name in ("memcpy", "encode", "decode"))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 build")
+def test_the_same_binary_runs_on_a_cpu_without_avx2():
+    result = gradpack("-cpu", "Nehalem", RELEASE, "bench", "--json", "--megabytes", "1", program="qemu-x86_64")
+    assert {row["kernels"] for row in json.loads(result.stdout)["results"]} == {"scalar"}
+
+
+@pytest.mark.parametrize("name", ["plain", "with space:and colon"])
+def test_an_installation_works_from_any_prefix_and_after_a_move(tmp_path, name):
+    subprocess.run(["cmake", "--install", ROOT / "build/release", "--prefix", tmp_path / "first"], check=True)
+    prefix = (tmp_path / "first").rename(tmp_path / name)
+    (tmp_path / "link").symlink_to(prefix / "bin/gradpack")
+    maps = gradpack("run", "cat", "/proc/self/maps", program=tmp_path / "link").stdout
+    assert f"{prefix}/lib/gradpack/libgradpack-preload.so" in maps
+
+
+def test_the_preloaded_library_brings_only_libc_and_two_symbols():
+    library = ROOT / "build/sanitized/lib/gradpack/libgradpack-preload.so"
+    assert re.findall(r"NEEDED +(\S+)", gradpack("-p", library, program="objdump").stdout) == ["libc.so.6"]
+    assert gradpack("-Dj", "--defined-only", library, program="nm").stdout.split() == ["connect", "listen"]

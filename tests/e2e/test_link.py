@@ -1,0 +1,144 @@
+"""A sidecar's link port, spoken to by hand."""
+
+import io
+import struct
+
+import pytest
+
+import link_format as fmt
+from support import LINK_PORT, ROOT
+
+BY_HAND = f"""
+sys.path.insert(0, "{ROOT}/tests/e2e")
+from link_format import *
+
+def dial(first_bytes):
+    c = socket.create_connection(("10.77.0.1", {LINK_PORT}), 20)
+    c.sendall(first_bytes)
+    return c, c.makefile("rb")
+
+def is_closed(c):
+    try:
+        read_all(c)
+    except ConnectionResetError:
+        pass
+    return True
+"""
+
+
+@pytest.fixture
+def server(start):
+    role = start(1, "private = listen(7001, '127.0.0.1'); serve_echo(listen())")
+    assert role.next_report() == role.next_report() == {"listening": True}
+    return role
+
+
+def test_a_later_version_is_answered_in_this_one(start, server):
+    peer = start(2, BY_HAND + """
+c, stream = dial(hello(7000, newest=9, tail=b"a later field"))
+report(**read_hello(stream))
+for byte in frame(0, LITERAL, b"ping") + frame(1, END):
+    c.send(bytes([byte]))
+assert list(decode(stream)) == [(b"ping", LITERAL), (b"", END)]
+report(**read_hello(dial(hello(7000, oldest=8, newest=9))[1]))
+""", gradpack=None)
+    assert peer.next_report() == {"versions": [1, 1], "status": 0}
+    assert peer.next_report() == {"versions": [1, 1], "status": 3}
+
+
+def test_a_link_reaches_only_what_a_command_offers_at_that_address(start, server):
+    assert start(1, "serve_echo(listen(7002))", gradpack=None).next_report()
+    peer = start(2, BY_HAND + "report(statuses=[read_hello(dial(hello(p))[1])['status'] for p in (7000, 7001, 7002)])", gradpack=None)
+    assert peer.next_report() == {"statuses": [0, 2, 2]}
+
+
+def chunk(method, count, mirror=0, length=0, offset=0, data=b"", coding=fmt.PLAIN):
+    return fmt.frame(0, fmt.CHUNK, struct.pack("<BBIIIIQ", method, 1, count, mirror, length, offset, 0) + data, coding)
+
+
+GARBAGE = [
+    b"GET / HTTP/1.1\r\n\r\n",
+    b"GPLK\1\1\xff\xff",
+    fmt.hello(7000)[:-1] + b"?",
+    *(
+        fmt.hello(7000) + frames
+        for frames in [
+            bytes(range(100)),
+            fmt.frame(0, fmt.LITERAL, size=2**32 - 1),
+            fmt.frame(0, 9, b"x"),
+            fmt.frame(1, fmt.LITERAL, b"out of turn"),
+            fmt.frame(0, fmt.LITERAL, b"damaged")[:-1] + b"?",
+            fmt.frame(0, fmt.LITERAL, struct.pack("<I", 2**31) + b"x", fmt.LZ4),
+            fmt.frame(0, fmt.LITERAL, struct.pack("<I", 100000) + b"not lz4", fmt.LZ4),
+            fmt.frame(0, fmt.END) + fmt.frame(1, fmt.LITERAL, b"after the end"),
+            chunk(fmt.SAME, 8, 1, 8),
+            chunk(fmt.EXACT, 8, 1, 8, 4, bytes(32)),
+            chunk(fmt.DIRECT, 8, data=bytes(74), coding=fmt.ROTATED),
+        ]
+    ),
+]
+
+
+def test_garbage_closes_that_connection_alone(start, server):
+    ping = "c.sendall(b'ping'); report(echo=c.recv(4) == b'ping')\n"
+    bystander = start(3, "c = socket.create_connection(('10.77.0.1', 7000))\n" + ping + "input()\n" + ping, "link.require=true")
+    assert bystander.next_report()["echo"]
+    peer = start(2, BY_HAND + f"report(closed=[is_closed(dial(garbage)[0]) for garbage in {GARBAGE}])", gradpack=None)
+    assert peer.next_report() == {"closed": [True] * len(GARBAGE)}
+    bystander.resume()
+    assert bystander.next_report()["echo"]
+    assert server.process.poll() is None
+    assert server.log.count("warning") == 2  # one for hellos and one for frames
+
+
+def test_idle_connections_cannot_crowd_out_a_peer(start, server):
+    crowd = start(2, BY_HAND + """
+import resource
+resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048))
+held = [dial(b"GP") for _ in range(1200)]
+report()
+input()
+""", gradpack=None)
+    crowd.next_report()
+    assert start(3, "socket.create_connection(('10.77.0.1', 7000))", "link.require=true").wait() == 0
+
+
+SERVER_STREAM = """
+import numpy as np
+def zmtp(flags, body):
+    return struct.pack(">BQ", flags | 2, len(body)) + body
+def pull_response(number, key, values):
+    meta = bytes([8, 5 if values.itemsize == 2 else 0, 32, 0, 64, number, 74, 3, 8, 11, 3])
+    return zmtp(1, meta) + zmtp(1, struct.pack("<Q", key)) + zmtp(1, values.tobytes()) + zmtp(0, bytes(4))
+
+c = socket.create_connection(("10.77.0.1", 7000))
+c.sendall(b"\\xff" + bytes(8) + b"\\x7f\\3\\0NULL" + bytes(48) + zmtp(4, b"\\5READY\\10Identity\\0\\0\\0\\3ps8"))
+normal, weights, numbers = np.random.default_rng(1).standard_normal, 0, iter(range(127))
+for step in range(7):
+    gradient = normal(9000) * np.repeat(2.0 ** -(np.arange(90) % 9) * (np.arange(90) % 7 > 0), 100)
+    weights = weights + gradient * (0.01 if step else 1)
+    for key, values in enumerate([gradient.astype("f4"), weights.astype("f4"), gradient.astype("f2"), weights.astype("f2")]):
+        c.sendall(pull_response(next(numbers), key, values) + pull_response(next(numbers), key, values))
+"""
+
+
+def test_a_decoder_written_from_the_manual_gets_the_bytes_that_a_sidecar_delivers(start, tmp_path):
+    def send():
+        return start(2, SERVER_STREAM, environment={"DMLC_NUM_WORKER": "1", "DMLC_NUM_SERVER": "1"})
+
+    recorder = start(1, BY_HAND + f"""
+c = listen({LINK_PORT}).accept()[0]
+stream = c.makefile("rb")
+read_hello(stream)
+c.sendall(hello(7000) + frame(0, END))
+open("{tmp_path}/wire", "wb").write(stream.read())
+""", gradpack=None)
+    recorder.next_report()
+    assert send().wait() == recorder.wait() == 0
+    worker = start(1, f"open('{tmp_path}/delivered', 'wb').write(read_all(listen().accept()[0]))")
+    worker.next_report()
+    assert send().wait() == worker.wait() == 0
+
+    pieces, sorts = zip(*fmt.decode(io.BytesIO((tmp_path / "wire").read_bytes())), strict=True)
+    assert b"".join(pieces) == (tmp_path / "delivered").read_bytes()
+    assert {(method, kind) for method in (fmt.EXACT, fmt.DIRECT, fmt.DELTA, fmt.SAME) for kind in (1, 2)} <= set(sorts)

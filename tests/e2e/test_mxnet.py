@@ -1,0 +1,186 @@
+"""Each way of using MXNet's store, through sanitized sidecars."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from job import Job
+from support import RELEASE, SANITIZED, memory, saving, sidecars
+from testbed import shell
+
+WORKER = str(Path(__file__).with_name("store_worker.py"))
+RUN = [SANITIZED, "run"]
+
+
+def launch(job, switch, options, servers=1):
+    job.start("scheduler", switch.hosts[0])
+    for _ in range(servers):
+        job.start("server", switch.hosts[0])
+    return [job.start("worker", host, WORKER, *options) for host in switch.hosts[1:]]
+
+
+def run(switch, options, gradpack=RUN, servers=1, environment=None):
+    with Job(switch.hosts[0], gradpack, servers=servers) as job:
+        job.environment |= environment or {}
+        workers = launch(job, switch, options, servers)
+        results = [worker.next_report() | {"worker": worker} for worker in workers]
+        job.finish()
+        assert "warning:" not in "".join(role.log for role in job.roles)
+        return [result | {"log": result["worker"].log} for result in results]
+
+
+@pytest.mark.parametrize(
+    ("options", "servers"),
+    [
+        ("", 1),
+        ("--pushpull", 1),
+        ("--dtype=float16", 1),
+        ("--optimizer", 1),
+        ("--optimizer --pushpull --dtype=float16", 1),
+        ("--shape 1001 1001", 2),
+        ("--shape 1001 1001 --optimizer", 2),
+    ],
+)
+def test_dense_tensors_are_packed_both_ways_and_workers_agree(switch, options, servers):
+    first, second = run(switch, [*options.split(), "--steps=40"], servers=servers)
+    assert first["history"] == second["history"]
+    # Weights are off by one push's error and one pull's. Sums, with error feedback, are off by two of each.
+    assert 0.1 < first["error"] < (0.4 if "optimizer" in options else 0.8)
+    assert saving(first["log"]) > (4 if "float16" in options else 5.5)  # 4 steps of the 40 are exact
+
+
+def test_an_asynchronous_job_is_packed_and_loses_no_update(switch):
+    for result in run(switch, ["--store=dist_async", "--optimizer", "--steps=100"]):
+        assert result["error"] < 2
+        assert saving(result["log"]) > 7
+
+
+@pytest.mark.parametrize(
+    ("options", "settings", "reason"),
+    [
+        (["--row-sparse", "--optimizer"], [], "row-sparse tensors"),
+        (["--dtype=float64"], [], "types other than"),
+        ([], ["--set=codec.exact_keys=3"], "keys in codec.exact_keys"),
+        (["--shape", "32", "64"], [], "small tensors"),
+    ],
+)
+def test_what_must_be_exact_is(switch, options, settings, reason):
+    direct, packed = run(switch, options, gradpack=[])[0], run(switch, options, gradpack=RUN + settings)[0]
+    assert packed["history"] == direct["history"]
+    assert reason in packed["log"]
+
+
+def test_compressed_pushes_arrive_exact_while_their_pulls_are_packed(switch):
+    """The sums of 2-bit pushes are exact if they are the same as with no sidecar. One worker has none, so
+    that pulls are exact too."""
+    direct = run(switch, ["--two-bit"], gradpack=[])[0]
+    with Job(switch.hosts[0], RUN) as job:
+        job.start("scheduler", switch.hosts[0])
+        job.start("server", switch.hosts[0])
+        packed = job.start("worker", switch.hosts[1], WORKER, "--two-bit")
+        job.start("worker", switch.hosts[2], WORKER, "--two-bit", gradpack=[])
+        assert packed.next_report()["history"] == direct["history"]
+        job.finish()
+    assert saving(run(switch, ["--two-bit", "--optimizer", "--steps=40"])[0]["log"]) > 3
+
+
+def test_resent_messages_keep_workers_in_step(switch):
+    switch.shape(100)
+    first, second = run(switch, [], environment={"PS_RESEND": "1", "PS_RESEND_TIMEOUT": "60"})
+    assert first["history"] == second["history"]
+
+
+@pytest.mark.parametrize("case", ["on the server's node", "pulls twice", "no sidecar", "lossless", "scalar"])
+def test_workers_get_identical_sums_when_one_is_special(switch, case):
+    server, usual, third = switch.hosts
+    gradpack = {
+        "no sidecar": [],
+        "lossless": [*RUN, "--set=codec.preset=lossless"],
+        "scalar": [*RUN, "--set=codec.kernels=scalar"],
+    }.get(case)
+    with Job(server, RUN) as job:
+        job.start("scheduler", server)
+        serving = job.start("server", server)
+        first = job.start("worker", usual, WORKER, "--steps=40")
+        options = ["--steps=40", *(["--pull-twice"] if case == "pulls twice" else [])]
+        second = job.start("worker", server if "node" in case else third, WORKER, *options, gradpack=gradpack)
+        assert first.next_report()["history"] == second.next_report()["history"]
+        job.finish()
+        exact_pulls = case in ("no sidecar", "lossless")
+        assert ("pulls stay exact while only 1 of 2 workers" in serving.log) == exact_pulls
+        assert 1.5 < saving(first.log) < 2 if exact_pulls else saving(first.log) > 5.5
+
+
+def test_two_jobs_on_the_same_nodes_do_not_disturb_each_other(switch):
+    options = ["--steps=20", "--pause"]
+    alone = run(switch, options[:1])[0]
+    with Job(switch.hosts[0], RUN) as job, Job(switch.hosts[0], RUN, port=9092) as other:
+        ours = launch(job, switch, options)
+        theirs = launch(other, switch, [*options, "--optimizer"])
+        for step in range(20):
+            for worker in ours + (theirs if step < 10 else []):
+                worker.next_report()
+                worker.resume()
+            if step == 10:  # the other job loses its links, and fails
+                shell(f"{' '.join(switch.hosts[1].prefix)} ss -K dport = :29092")
+                assert [role.wait(20) for role in other.roles] == [125] * 4
+        assert [worker.next_report()["history"] for worker in ours] == [alone["history"]] * 2
+        job.finish()
+
+
+@pytest.mark.parametrize("order", ["worker worker server scheduler", "server worker scheduler worker"])
+def test_roles_may_start_in_any_order(switch, order):
+    hosts = iter(switch.hosts[1:])
+    with Job(switch.hosts[0], RUN) as job:
+        for role in order.split():
+            job.start(role, *([next(hosts), WORKER, "--steps=40"] if role == "worker" else [switch.hosts[0]]))
+            time.sleep(2)
+        job.finish()
+        for role in job.roles:
+            assert "warning:" not in role.log
+            assert "scheduler" in role.name or saving(role.log) > 5.5
+
+
+@pytest.mark.parametrize("fault", ["worker's sidecar", "server's sidecar", "cable"])
+def test_a_failure_ends_every_role_and_is_named(switch, fault):
+    with Job(switch.hosts[0], [*RUN, "--set=link.dead_timeout=5s"]) as job:
+        for worker in launch(job, switch, ["--pause"]):
+            worker.next_report()
+        host = 1 if "server" in fault else 2
+        if fault == "cable":
+            shell("ip -n switch link set p2 down")
+        else:
+            os.kill(*sidecars(host), signal.SIGKILL)
+        assert [role.wait(15) for role in job.roles] == [125] * 4
+        _, server, second, third = (role.log for role in job.roles)
+        assert "lost the link to 10.77.0.1" in third
+        assert "lost the link to" in (server if host == 2 else second)
+        assert fault == "cable" or "sidecar has died" in (second if host == 2 else server)
+
+
+@pytest.mark.parametrize("options", [[], ["--optimizer"]])
+def test_memory_is_bounded_and_flat_even_with_a_stalled_worker(switch, options):
+    model, steps = 4000 * 4000 * 4, 24
+    with Job(switch.hosts[0], [RELEASE, "run"]) as job:
+        workers = launch(job, switch, ["--shape", "4000", "4000", "--pause", f"--steps={steps}", *options])
+        resident = []
+        for step in range(steps):
+            for worker in workers:
+                worker.next_report()
+            resident.append([memory(pid, "VmRSS") for pid in sidecars()])
+            peak = max(map(memory, sidecars()))
+            for worker in workers:
+                worker.resume()
+            if step in (2, 8):  # the server stops reading, with exact pushes and then packed ones on their way
+                run_pid = job.roles[1].process.pid
+                server = int(Path(f"/proc/{run_pid}/task/{run_pid}/children").read_text())
+                os.kill(server, signal.SIGSTOP)
+                time.sleep(3)
+                os.kill(server, signal.SIGCONT)
+        job.finish()
+    print(f"peak {peak / 1e6:.0f} MB for a model of {model / 1e6:.0f} MB")
+    assert model < peak <= 2.5 * model + 64e6
+    assert all(late - early < 4e6 for early, late in zip(resident[10], resident[-1], strict=True))
