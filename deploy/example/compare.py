@@ -30,7 +30,9 @@ def show_progress(name: str, steps: int, step: int, loss: float) -> None:
 
 def show_table(results: dict[str, Result]) -> None:
     direct = results["direct"]
-    print(f"\n{'':<12} {'MB/step':>8} {'fewer':>6} {'ms/step':>8} {'faster':>7} {'test loss':>10} {'accuracy':>9}")
+    print(
+        f"\n{'':<12} {'MB/step':>8} {'fewer':>6} {'ms/step':>8} {'faster':>7} {'test loss':>10} {'accuracy':>9}"
+    )
     for name, r in results.items():
         print(
             f"{name:<12} {r.bytes_per_step / 1e6:8.2f} {direct.bytes_per_step / r.bytes_per_step:5.1f}x"
@@ -52,7 +54,9 @@ def main() -> None:
     options = parse_options()
     network = make_network(options)
     link = "loopback" if options.loopback else f"{options.mbit} Mbit/s links"
-    print(f"Training a 7.5 MB perceptron on Fashion-MNIST: two workers and a server, over {link}.", flush=True)
+    print(
+        f"Training a 7.5 MB perceptron on Fashion-MNIST: two workers and a server, over {link}.", flush=True
+    )
     ways: dict[str, tuple[list[str], list[str]]] = {
         "direct": ([], []),
         "MXNet 2-bit": ([], ["--two-bit"]),

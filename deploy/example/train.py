@@ -29,7 +29,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--store", choices=["dist_sync", "dist_async"], default="dist_sync")
     parser.add_argument("--optimizer-on", choices=["server", "workers"], default="server")
     parser.add_argument("--two-bit", action="store_true", help="use MXNet's own compressor")
-    parser.add_argument("--pause-at", type=int, nargs="*", default=[], help="wait for a line after these steps")
+    parser.add_argument(
+        "--pause-at", type=int, nargs="*", default=[], help="wait for a line after these steps"
+    )
     return parser.parse_args()
 
 

@@ -10,7 +10,7 @@ enum {
 
 static bool fits_greeting(uint64_t position, uint8_t byte)
 {
-    static const char mechanism[20] = "NULL";
+    static const uint8_t mechanism[20] = "NULL";
     if (position >= 12 && position < 32)
         return byte == mechanism[position - 12];
     return position == 0 ? byte == 0xFF : position == 9 ? byte == 0x7F : position == 10 ? byte == 3 : true;

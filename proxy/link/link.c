@@ -203,5 +203,5 @@ void gp_link_reset_if_idle(gp_link *link)
         steer(link);
         close_app(link, true);
     }
-    s->active = false;
+    s->active = s->pipeline.held > 0; /* reading may have been paused, so silence proves nothing yet */
 }

@@ -100,6 +100,6 @@ void gp_ports_forget(gp_node *node, const gp_lease *lease);
 /* dial.c: takes the client */
 void gp_dial(const gp_program *program, gp_client *client, const gp_address *target);
 
-/* accept.c */
-void gp_accept(void *node, gp_stream *wire);
+/* accept.c: the owner is the node */
+void gp_accept(void *owner, gp_stream *wire);
 void gp_accept_cancel_all(gp_node *node);

@@ -25,9 +25,16 @@ def judge(what: str, got: float, target: float) -> bool:
 def time_steps(switch: Switch, gradpack: str, megabits: int) -> list[bool]:
     over_direct, over_two_bit, steps = LINKS[megabits]
     switch.shape(megabits)
-    ways = {"direct": ([], [], steps), "MXNet 2-bit": ([], ["--two-bit"], steps), "gradpack": ([gradpack, "run"], [], 60)}
+    ways = {
+        "direct": ([], [], steps),
+        "MXNet 2-bit": ([], ["--two-bit"], steps),
+        "gradpack": ([gradpack, "run"], [], 60),
+    }
     rounds = [
-        {name: train(switch, run, WARM_STEPS + count, flags).step_seconds for name, (run, flags, count) in ways.items()}
+        {
+            name: train(switch, run, WARM_STEPS + count, flags).step_seconds
+            for name, (run, flags, count) in ways.items()
+        }
         for _ in range(ROUNDS)
     ]
     seconds = {name: statistics.median(times[name] for times in rounds) for name in ways}
@@ -39,11 +46,17 @@ def time_steps(switch: Switch, gradpack: str, megabits: int) -> list[bool]:
 
 
 def time_codec(gradpack: str) -> list[bool]:
-    runs = [json.loads(subprocess.check_output([gradpack, "bench", "--json"]))["results"] for _ in range(ROUNDS)]
+    runs = [
+        json.loads(subprocess.check_output([gradpack, "bench", "--json"]))["results"] for _ in range(ROUNDS)
+    ]
     fastest = runs[0][-1]["kernels"]
     print(f"The codec on fp32 with {fastest} kernels, as a share of memcpy:")
     return [
-        judge(f"  {rows[0]['workload']}, {way}", statistics.median(row[f"{way}_vs_memcpy"] for row in rows), target)
+        judge(
+            f"  {rows[0]['workload']}, {way}",
+            statistics.median(row[f"{way}_vs_memcpy"] for row in rows),
+            target,
+        )
         for rows in zip(*runs, strict=True)
         if (rows[0]["kernels"], rows[0]["type"]) == (fastest, "fp32")
         for way, target in CODEC.items()

@@ -30,7 +30,9 @@ def read_hello(stream):
 def frame(sequence, kind, payload=b"", coding=PLAIN, size=None):
     size = len(payload) if size is None else size
     header_hash = xxh3(struct.pack("<BBHI", kind, coding, 0, size), sequence)
-    return struct.pack("<BBHIQ", kind, coding, header_hash & 0xFFFF, size, xxh3(payload, header_hash)) + payload
+    return (
+        struct.pack("<BBHIQ", kind, coding, header_hash & 0xFFFF, size, xxh3(payload, header_hash)) + payload
+    )
 
 
 def signs(seed, block):

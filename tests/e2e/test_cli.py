@@ -15,7 +15,9 @@ from support import RELEASE, ROOT, SANITIZED, processes, sidecars, wait_until
 
 
 def gradpack(*arguments, program=SANITIZED, **options):
-    return subprocess.run([program, *arguments], capture_output=True, text=True, timeout=60, check=False, **options)
+    return subprocess.run(
+        [program, *arguments], capture_output=True, text=True, timeout=60, check=False, **options
+    )
 
 
 def test_run_passes_streams_and_status_and_says_two_lines():
@@ -66,7 +68,9 @@ def test_ctrl_c_reaches_the_command_once():
 
 
 def test_killing_run_ends_its_command():
-    with subprocess.Popen([SANITIZED, "run", "sh", "-c", "echo $$; exec sleep 60"], stdout=subprocess.PIPE) as run:
+    with subprocess.Popen(
+        [SANITIZED, "run", "sh", "-c", "echo $$; exec sleep 60"], stdout=subprocess.PIPE
+    ) as run:
         command = int(run.stdout.readline())
         run.kill()
         wait_until(lambda: command not in processes(), "the command to end")
@@ -96,7 +100,9 @@ def test_roles_may_come_and_go_while_a_sidecar_is_leaving():
 
 def test_check_prints_settings_that_read_back_the_same(tmp_path):
     file = tmp_path / "cluster.ini"
-    file.write_bytes(b"\xef\xbb\xbf[codec]\r\n  preset = lossless ; why\r\n[link]\r\npeers = 10.1.0.0/16 fd00::/8\r\n")
+    file.write_bytes(
+        b"\xef\xbb\xbf[codec]\r\n  preset = lossless ; why\r\n[link]\r\npeers = 10.1.0.0/16 fd00::/8\r\n"
+    )
     printed = gradpack("check", file, "--set", "state.memory=2GiB").stdout
     for line in ("preset = lossless", "peers = 10.1.0.0/16, fd00::/8", "memory = 2GiB", "require = false"):
         assert line in printed.splitlines()
@@ -116,7 +122,10 @@ def test_the_example_file_and_the_manual_hold_every_default():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[codec]\n\npresett = lossless\n", ":3: unknown key 'codec.presett'; the nearest valid key is codec.preset"),
+        (
+            "[codec]\n\npresett = lossless\n",
+            ":3: unknown key 'codec.presett'; the nearest valid key is codec.preset",
+        ),
         ("[codec]\nport = 1\n", ":2: unknown key 'codec.port'; the nearest valid key is link.port"),
         ("[link]\nport = 70000\n", ":2: link.port cannot be '70000'"),
         ("[link]\nport = 1\nport = 2\n", ":3: link.port is already set on line 2"),
@@ -162,7 +171,9 @@ def test_bench_reports_each_kernel_beside_memcpy():
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 build")
 def test_the_same_binary_runs_on_a_cpu_without_avx2():
-    result = gradpack("-cpu", "Nehalem", RELEASE, "bench", "--json", "--megabytes", "1", program="qemu-x86_64")
+    result = gradpack(
+        "-cpu", "Nehalem", RELEASE, "bench", "--json", "--megabytes", "1", program="qemu-x86_64"
+    )
     assert {row["kernels"] for row in json.loads(result.stdout)["results"]} == {"scalar"}
 
 

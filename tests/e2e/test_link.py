@@ -34,26 +34,37 @@ def server(start):
 
 
 def test_a_later_version_is_answered_in_this_one(start, server):
-    peer = start(2, BY_HAND + """
+    peer = start(
+        2,
+        BY_HAND
+        + """
 c, stream = dial(hello(7000, newest=9, tail=b"a later field"))
 report(**read_hello(stream))
 for byte in frame(0, LITERAL, b"ping") + frame(1, END):
     c.send(bytes([byte]))
 assert list(decode(stream)) == [(b"ping", LITERAL), (b"", END)]
 report(**read_hello(dial(hello(7000, oldest=8, newest=9))[1]))
-""", gradpack=None)
+""",
+        gradpack=None,
+    )
     assert peer.next_report() == {"versions": [1, 1], "status": 0}
     assert peer.next_report() == {"versions": [1, 1], "status": 3}
 
 
 def test_a_link_reaches_only_what_a_command_offers_at_that_address(start, server):
     assert start(1, "serve_echo(listen(7002))", gradpack=None).next_report()
-    peer = start(2, BY_HAND + "report(statuses=[read_hello(dial(hello(p))[1])['status'] for p in (7000, 7001, 7002)])", gradpack=None)
+    peer = start(
+        2,
+        BY_HAND + "report(statuses=[read_hello(dial(hello(p))[1])['status'] for p in (7000, 7001, 7002)])",
+        gradpack=None,
+    )
     assert peer.next_report() == {"statuses": [0, 2, 2]}
 
 
 def chunk(method, count, mirror=0, length=0, offset=0, data=b"", coding=fmt.PLAIN):
-    return fmt.frame(0, fmt.CHUNK, struct.pack("<BBIIIIQ", method, 1, count, mirror, length, offset, 0) + data, coding)
+    return fmt.frame(
+        0, fmt.CHUNK, struct.pack("<BBIIIIQ", method, 1, count, mirror, length, offset, 0) + data, coding
+    )
 
 
 GARBAGE = [
@@ -81,9 +92,15 @@ GARBAGE = [
 
 def test_garbage_closes_that_connection_alone(start, server):
     ping = "c.sendall(b'ping'); report(echo=c.recv(4) == b'ping')\n"
-    bystander = start(3, "c = socket.create_connection(('10.77.0.1', 7000))\n" + ping + "input()\n" + ping, "link.require=true")
+    bystander = start(
+        3,
+        "c = socket.create_connection(('10.77.0.1', 7000))\n" + ping + "input()\n" + ping,
+        "link.require=true",
+    )
     assert bystander.next_report()["echo"]
-    peer = start(2, BY_HAND + f"report(closed=[is_closed(dial(garbage)[0]) for garbage in {GARBAGE}])", gradpack=None)
+    peer = start(
+        2, BY_HAND + f"report(closed=[is_closed(dial(garbage)[0]) for garbage in {GARBAGE}])", gradpack=None
+    )
     assert peer.next_report() == {"closed": [True] * len(GARBAGE)}
     bystander.resume()
     assert bystander.next_report()["echo"]
@@ -92,13 +109,18 @@ def test_garbage_closes_that_connection_alone(start, server):
 
 
 def test_idle_connections_cannot_crowd_out_a_peer(start, server):
-    crowd = start(2, BY_HAND + """
+    crowd = start(
+        2,
+        BY_HAND
+        + """
 import resource
 resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048))
 held = [dial(b"GP") for _ in range(1200)]
 report()
 input()
-""", gradpack=None)
+""",
+        gradpack=None,
+    )
     crowd.next_report()
     assert start(3, "socket.create_connection(('10.77.0.1', 7000))", "link.require=true").wait() == 0
 
@@ -126,13 +148,18 @@ def test_a_decoder_written_from_the_manual_gets_the_bytes_that_a_sidecar_deliver
     def send():
         return start(2, SERVER_STREAM, environment={"DMLC_NUM_WORKER": "1", "DMLC_NUM_SERVER": "1"})
 
-    recorder = start(1, BY_HAND + f"""
+    recorder = start(
+        1,
+        BY_HAND
+        + f"""
 c = listen({LINK_PORT}).accept()[0]
 stream = c.makefile("rb")
 read_hello(stream)
 c.sendall(hello(7000) + frame(0, END))
 open("{tmp_path}/wire", "wb").write(stream.read())
-""", gradpack=None)
+""",
+        gradpack=None,
+    )
     recorder.next_report()
     assert send().wait() == recorder.wait() == 0
     worker = start(1, f"open('{tmp_path}/delivered', 'wb').write(read_all(listen().accept()[0]))")
@@ -141,4 +168,6 @@ open("{tmp_path}/wire", "wb").write(stream.read())
 
     pieces, sorts = zip(*fmt.decode(io.BytesIO((tmp_path / "wire").read_bytes())), strict=True)
     assert b"".join(pieces) == (tmp_path / "delivered").read_bytes()
-    assert {(method, kind) for method in (fmt.EXACT, fmt.DIRECT, fmt.DELTA, fmt.SAME) for kind in (1, 2)} <= set(sorts)
+    assert {
+        (method, kind) for method in (fmt.EXACT, fmt.DIRECT, fmt.DELTA, fmt.SAME) for kind in (1, 2)
+    } <= set(sorts)

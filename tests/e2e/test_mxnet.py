@@ -174,7 +174,10 @@ def test_memory_is_bounded_and_flat_even_with_a_stalled_worker(switch, options):
             peak = max(map(memory, sidecars()))
             for worker in workers:
                 worker.resume()
-            if step in (2, 8):  # the server stops reading, with exact pushes and then packed ones on their way
+            if step in (
+                2,
+                8,
+            ):  # the server stops reading, with exact pushes and then packed ones on their way
                 run_pid = job.roles[1].process.pid
                 server = int(Path(f"/proc/{run_pid}/task/{run_pid}/children").read_text())
                 os.kill(server, signal.SIGSTOP)

@@ -12,7 +12,9 @@ RUN = [RELEASE, "run"]
 def test_300_steps_take_13x_fewer_bytes_and_train_as_well(switch, side):
     options = [f"--optimizer-on={side}"]
     direct, packed = train(switch, [], 300, options), train(switch, RUN, 300, options)
-    print(f"{direct.bytes_per_step / packed.bytes_per_step:.2f}x, loss {packed.test_loss} for {direct.test_loss}")
+    print(
+        f"{direct.bytes_per_step / packed.bytes_per_step:.2f}x, loss {packed.test_loss} for {direct.test_loss}"
+    )
     assert direct.accuracy > 0.8
     assert direct.bytes_per_step / packed.bytes_per_step >= 13
     assert packed.test_loss == pytest.approx(direct.test_loss, rel=0.03)

@@ -21,13 +21,20 @@ def serve(start, code="serve_echo(listen())", *settings, **options):
 
 @pytest.mark.parametrize(
     ("host", "family", "address"),
-    [(2, "INET", "10.77.0.1"), (2, "INET6", "fd77::1"), (2, "INET6", "::ffff:10.77.0.1"), (1, "INET", "10.77.0.1")],
+    [
+        (2, "INET", "10.77.0.1"),
+        (2, "INET6", "fd77::1"),
+        (2, "INET6", "::ffff:10.77.0.1"),
+        (1, "INET", "10.77.0.1"),
+    ],
 )
 def test_an_unknown_protocol_passes_byte_for_byte_both_ways(start, host, family, address):
     if family == "INET6" and "fd77" not in shell("ip -n h1 address"):
         pytest.skip("this kernel has no IPv6")
     serve(start)
-    client = start(host, f"""
+    client = start(
+        host,
+        f"""
         c = socket.socket(socket.AF_{family})
         c.connect(("{address}", 7000))
         random.seed(1)
@@ -38,19 +45,25 @@ def test_an_unknown_protocol_passes_byte_for_byte_both_ways(start, host, family,
             c.shutdown(socket.SHUT_WR)
         threading.Thread(target=send).start()
         assert read_all(c) == b"".join(pieces)
-        """)
+        """,
+    )
     assert client.wait() == 0
     assert saving(client.log) > 1.3 if host == 2 else "every link stayed within this node" in client.log
 
 
 def test_a_server_may_speak_first_and_either_side_may_close_its_half(start):
-    server = serve(start, """
+    server = serve(
+        start,
+        """
         c = listen().accept()[0]
         c.sendall(b"220 ready")
         c.shutdown(socket.SHUT_WR)
         assert read_all(c) == b"a late answer"
-        """)
-    client = start(2, CLIENT + "assert read_all(c) == b'220 ready'; time.sleep(1.5); c.sendall(b'a late answer')")
+        """,
+    )
+    client = start(
+        2, CLIENT + "assert read_all(c) == b'220 ready'; time.sleep(1.5); c.sendall(b'a late answer')"
+    )
     assert (client.wait(), server.wait()) == (0, 0)
     assert "sent 13 B as" in client.log and "warning" not in client.log + server.log
 
@@ -66,39 +79,51 @@ def test_run_drains_what_its_command_wrote_before_it_exits(switch, start):
 
 def test_the_drain_gives_up_on_a_reader_that_never_reads(start):
     serve(start, "c = listen().accept()[0]; input()")
-    client = start(2, CLIENT + """
+    client = start(
+        2,
+        CLIENT
+        + """
 c.settimeout(1)
 try:
     while True:
         c.send(os.urandom(65536))
 except TimeoutError:
     pass
-""", "link.drain_timeout=1s")
+""",
+        "link.drain_timeout=1s",
+    )
     assert client.wait(20) == 0
     assert "10.77.0.1 did not take the command's last bytes" in client.log
 
 
 def test_an_orphan_holds_up_nothing_and_keeps_its_network(start):
     serve(start)
-    client = start(2, PING + f"""
+    client = start(
+        2,
+        PING
+        + """
 if os.fork() == 0:
     input()
     c = socket.create_connection(("10.77.0.1", 7000))
     report(peer=c.getpeername()[0])
-""")
+""",
+    )
     assert client.wait(20) == 0
     client.resume()
     assert client.next_report() == {"peer": "10.77.0.1"}
 
 
 def test_a_reset_arrives_as_a_reset(start):
-    serve(start, """
+    serve(
+        start,
+        """
         c = listen().accept()[0]
         c.recv(1)
         c.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         c.close()
         input()
-        """)
+        """,
+    )
     client = start(2, CLIENT + "c.send(b'x'); c.recv(1)")
     assert client.wait() == 1
     assert "ConnectionResetError" in client.log and "warning" not in client.log
@@ -115,12 +140,15 @@ def test_writing_to_a_closed_connection_fails(start):
 def test_refused_looks_refused_and_is_no_cause_for_a_warning(start, far_side):
     if far_side:
         serve(start, far_side + "; input()")
-    client = start(2, """
+    client = start(
+        2,
+        """
         report(error=socket.socket().connect_ex(("10.77.0.1", 7000)))
         s = socket.socket()
         s.settimeout(5)
         report(error=s.connect_ex(("10.77.0.1", 7000)))
-        """)
+        """,
+    )
     assert client.next_report() == client.next_report() == {"error": errno.ECONNREFUSED}
     assert client.wait() == 0 and "warning" not in client.log
 
@@ -138,7 +166,9 @@ def test_a_node_with_no_sidecar_is_reached_directly_with_one_warning(start):
 
 
 def test_a_silent_link_port_is_tried_once(start):
-    silent = serve(start, f"""
+    silent = serve(
+        start,
+        f"""
         listener, held = listen({LINK_PORT}), []
         input()
         listener.setblocking(False)
@@ -147,7 +177,9 @@ def test_a_silent_link_port_is_tried_once(start):
                 held.append(listener.accept())
         except BlockingIOError:
             report(attempts=len(held))
-        """, gradpack=None)
+        """,
+        gradpack=None,
+    )
     serve(start, gradpack=None)
     client = start(2, PING * 5, "link.connect_timeout=300ms")
     assert client.wait() == 0 and "no answer within link.connect_timeout" in client.log
@@ -173,7 +205,9 @@ def test_only_peers_are_linked(start):
 
 
 def test_udp_and_unix_sockets_are_left_alone(start, tmp_path):
-    program = start(2, f"""
+    program = start(
+        2,
+        f"""
         u = socket.socket(type=socket.SOCK_DGRAM)
         u.connect(("10.77.0.1", 7000))
         assert u.getsockname()[0] == "10.77.0.2"
@@ -181,13 +215,17 @@ def test_udp_and_unix_sockets_are_left_alone(start, tmp_path):
         listener.bind("{tmp_path}/socket")
         listener.listen()
         socket.socket(socket.AF_UNIX).connect("{tmp_path}/socket")
-        """, "link.require=true")
+        """,
+        "link.require=true",
+    )
     assert program.wait() == 0
 
 
 def test_many_threads_may_connect_at_once(start):
     serve(start)
-    client = start(2, """
+    client = start(
+        2,
+        """
         from concurrent.futures import ThreadPoolExecutor
         def talk(number):
             with socket.create_connection(("10.77.0.1", 7000), 30) as c:
@@ -195,20 +233,29 @@ def test_many_threads_may_connect_at_once(start):
                 c.shutdown(socket.SHUT_WR)
                 return int(read_all(c))
         assert list(ThreadPoolExecutor(32).map(talk, range(500))) == list(range(500))
-        """, "link.require=true", "link.connect_timeout=30s")
+        """,
+        "link.require=true",
+        "link.connect_timeout=30s",
+    )
     assert client.wait() == 0
 
 
 @pytest.mark.parametrize("filling", ["bytes", "os.urandom"])
 def test_a_stalled_reader_costs_little_memory_and_stalls_no_other(start, filling):
-    server = serve(start, """
+    server = serve(
+        start,
+        """
         listener = listen()
         stalled = listener.accept()[0]
         echo(listener.accept()[0])
         input()
         report(size=sum(map(len, iter(lambda: stalled.recv(1 << 20), b""))))
-        """, gradpack=RELEASE)
-    client = start(2, f"""
+        """,
+        gradpack=RELEASE,
+    )
+    client = start(
+        2,
+        f"""
 stalled = socket.create_connection(("10.77.0.1", 7000), 1)
 size, data = 0, {filling}(1 << 20)
 try:
@@ -219,7 +266,9 @@ except TimeoutError:
 {PING}
 c.close()
 report(size=size)
-""", gradpack=RELEASE)
+""",
+        gradpack=RELEASE,
+    )
     sent = client.next_report()
     assert len(sidecars()) == 2 and max(map(memory, sidecars())) < 16e6
     server.resume()
@@ -237,14 +286,17 @@ def test_a_lost_link_of_an_unknown_protocol_is_only_reset(start):
 
 
 def test_a_dead_sidecar_ends_a_stubborn_command_and_its_children(start):
-    program = start(1, """
+    program = start(
+        1,
+        """
         import signal
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         if os.fork() == 0:
             os.setsid()
             report(child=os.getpid())
         input()
-        """)
+        """,
+    )
     child = program.next_report()["child"]
     os.kill(*sidecars(), signal.SIGKILL)
     assert program.wait(10) == 125
