@@ -55,7 +55,7 @@ static bool run_tile(const gp_kernels *kernels, gp_blocks blocks, size_t count, 
     gp_blocks tail = blocks;
     tail.first += blocks.count;
     tail.count = 1;
-    tail.copy = NULL;
+    tail.copy = values; /* a decoder has no other use for it */
     tail.packed += blocks.count * GP_PACKED_BLOCK;
     tail.values = blocks.values ? memcpy(values, blocks.values + done, rest) : NULL;
     tail.residual = blocks.residual ? memcpy(residual, blocks.residual + done, rest) : NULL;
@@ -63,6 +63,8 @@ static bool run_tile(const gp_kernels *kernels, gp_blocks blocks, size_t count, 
     if (!run_blocks(kernels, &tail, energy))
         return false;
     memcpy(blocks.decoded + done, decoded, rest);
+    if (blocks.copy)
+        memcpy(blocks.copy + done, decoded, rest);
     if (blocks.residual)
         memcpy(blocks.residual + done, residual, rest);
     return true;
@@ -96,8 +98,6 @@ static bool run_chunk(const gp_kernels *kernels, gp_task *task, uint8_t *mirror,
         if (mirror && values)
             input_hashes[tiles] = kernels->hash(blocks.values, count * width, 0);
         hashes[tiles++] = kernels->hash(blocks.decoded, count * width, 0);
-        if (mirror && output)
-            memcpy(output + at * width, blocks.decoded, count * width);
     }
     task->digest = kernels->hash(hashes, tiles * sizeof *hashes, 0);
     if (mirror && values)
@@ -105,7 +105,22 @@ static bool run_chunk(const gp_kernels *kernels, gp_task *task, uint8_t *mirror,
     return true;
 }
 
-static gp_reason encode_whole(cpu_engine *engine, gp_task *task, uint8_t *mirror, bool check_distance)
+static bool is_within(const gp_energy *energy, double share)
+{
+    return energy->sample_size > 0 && energy->sample_distance <= share * energy->sample_size;
+}
+
+static double input_energy(const gp_task *task)
+{
+    double energy = 0;
+    for (size_t i = 0; i < task->count; i++) {
+        double x = gp_value_get(task->dtype, task->values, i);
+        energy += x * x;
+    }
+    return energy;
+}
+
+static gp_reason encode_whole(cpu_engine *engine, gp_task *task, uint8_t *mirror)
 {
     uint8_t *residual = locate(engine, task, task->residual);
     if (!residual)
@@ -114,10 +129,10 @@ static gp_reason encode_whole(cpu_engine *engine, gp_task *task, uint8_t *mirror
     task->delta = false;
     if (!run_chunk(engine->kernels, task, mirror, residual, &energy))
         return GP_EXACT_NOT_FINITE;
-    if (check_distance && energy.distance < VERY_NEAR * energy.input)
+    if (mirror && task->mirror->far && is_within(&energy, VERY_NEAR))
         return GP_EXACT_STEADY;
-    if (mirror)
-        task->mirror->far = !check_distance || !(energy.distance < NEAR * energy.input);
+    if (mirror) /* if it was not far before, the sample saw what a failed attempt at the difference left */
+        task->mirror->far = !task->mirror->far || energy.sample_distance > NEAR * energy.sample_size;
     if (energy.target <= STALE_RESIDUAL * STALE_RESIDUAL * energy.input)
         return GP_MAY_PACK;
     memset(residual, 0, task->count * gp_dtype_size(task->dtype));
@@ -131,12 +146,13 @@ static gp_reason encode(cpu_engine *engine, gp_task *task, uint8_t *mirror)
 {
     gp_put32(task->packed, task->seed);
     if (!mirror || task->mirror->far)
-        return encode_whole(engine, task, mirror, mirror != NULL);
+        return encode_whole(engine, task, mirror);
     gp_energy energy = {0};
     task->delta = true;
     if (!run_chunk(engine->kernels, task, mirror, NULL, &energy))
         return GP_EXACT_NOT_FINITE;
-    return energy.target <= NEAR * energy.input ? GP_MAY_PACK : encode_whole(engine, task, mirror, false);
+    bool near = is_within(&energy, NEAR) || energy.target <= NEAR * input_energy(task);
+    return near ? GP_MAY_PACK : encode_whole(engine, task, mirror);
 }
 
 static gp_reason run_task(cpu_engine *engine, gp_task *task)

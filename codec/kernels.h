@@ -13,15 +13,15 @@ typedef struct gp_blocks {
     const uint8_t *values; /* encode only */
     uint8_t *residual;     /* encode without delta only */
     uint8_t *decoded;
-    const uint8_t *copy; /* decode only: where the caller will copy `decoded`, worth fetching meanwhile */
+    uint8_t *copy; /* decode with a mirror only: gets the values too */
     uint8_t *packed;
 } gp_blocks;
 
 /* Sums of squares, which the encoder adds to. */
 typedef struct gp_energy {
-    double input;
-    double target;   /* of what is packed: input + residual, or input - mirror */
-    double distance; /* of input - mirror, if there is a mirror but no delta */
+    double input;                        /* undefined with delta */
+    double target;                       /* of what is packed: input + residual, or input - mirror */
+    double sample_size, sample_distance; /* with a mirror: of input and of input - mirror, on a sample */
 } gp_energy;
 
 struct gp_kernels {

@@ -43,6 +43,12 @@ static inline bool energy_is_safe(double energy)
     return energy >= 0x1p-60 && energy <= 0x1p100;
 }
 
+/* The quarter of a block on which its distance from the mirror is measured. */
+static inline bool is_sampled(size_t index)
+{
+    return index / 8 % 4 == index / GP_RUN % 4;
+}
+
 /* The unbiased scale |y|^2 / <y, q>, in the input's units. */
 static inline float unbiased_scale(float norm, int32_t dot)
 {

@@ -43,7 +43,7 @@ INLINE __m256 load(gp_dtype dtype, const uint8_t *values, size_t index)
 {
     if (dtype == GP_FP16)
         return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i_u *)(values + 2 * index)));
-    return _mm256_castsi256_ps(_mm256_loadu_si256((const __m256i_u *)(values + 4 * index)));
+    return *(const __m256_u *)(values + 4 * index);
 }
 
 /* Returns the values as they were stored. */
@@ -55,7 +55,7 @@ INLINE __m256 store(gp_dtype dtype, uint8_t *values, size_t index, __m256 v)
         _mm_storeu_si128((__m128i_u *)(values + 2 * index), halves);
         return _mm256_cvtph_ps(halves);
     }
-    _mm256_storeu_si256((__m256i_u *)(values + 4 * index), _mm256_castps_si256(v));
+    *(__m256_u *)(values + 4 * index) = v;
     return v;
 }
 
@@ -107,23 +107,25 @@ INLINE void transpose8(__m256i v[8])
     }
 }
 
-/* The 256-point transform, leaving the matrix transposed. */
-INLINE void hadamard(__m256i v[ROWS])
+/* The 256-point transform is this on both halves, and `cross` on each pair of registers i and i + 8, in
+ * either order. It leaves the matrix transposed. Callers work on 8 registers at a time, as 16 would all
+ * spill. */
+INLINE void transform_half(__m256i v[8])
 {
-    UNROLL
-    for (int half = 0; half < ROWS; half += 8) {
-        hadamard8(v + half);
-        transpose8(v + half);
-        hadamard8(v + half);
-    }
-    UNROLL
-    for (int i = 0; i < 8; i++) {
-        butterfly(&v[i], &v[i + 8]);
-        __m256i low = _mm256_inserti128_si256(v[i], _mm256_castsi256_si128(v[i + 8]), 1);
-        v[i + 8] = _mm256_permute2x128_si256(v[i], v[i + 8], 0x31);
-        v[i] = low;
-        butterfly(&v[i], &v[i + 8]);
-    }
+    hadamard8(v);
+    transpose8(v);
+    hadamard8(v);
+}
+
+INLINE void cross(__m256i *a, __m256i *b)
+{
+    butterfly(a, b);
+    __m256i low = _mm256_inserti128_si256(*a, _mm256_castsi256_si128(*b), 1);
+    *b = _mm256_permute2x128_si256(*a, *b, 0x31);
+    *a = low;
+    butterfly(a, b);
+    SETTLE(*a);
+    SETTLE(*b);
 }
 
 INLINE __m256i xor_shift(__m256i h, int bits)
@@ -149,8 +151,7 @@ INLINE __m256i negate_by_bit(__m256i v, __m256i words, int bit)
 
 INLINE __m256i level_of(__m256i is_high)
 {
-    return _mm256_add_epi16(_mm256_and_si256(is_high, _mm256_set1_epi16(LEVEL_HIGH - LEVEL_LOW)),
-                            _mm256_set1_epi16(LEVEL_LOW));
+    return _mm256_blendv_epi8(_mm256_set1_epi16(LEVEL_LOW), _mm256_set1_epi16(LEVEL_HIGH), is_high);
 }
 
 INLINE __m256i gain_shifts(void)
@@ -163,38 +164,61 @@ INLINE __m256 powers_of_two(__m256i exponents)
     return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_add_epi32(exponents, _mm256_set1_epi32(127)), 23));
 }
 
-/* From levels to values. With `wanted`, also leaves the error in the residual. */
-INLINE void reconstruct(gp_dtype dtype, bool delta, __m256i v[ROWS], __m256i signs, float scale,
-                        uint32_t gains, uint8_t *decoded, const float *wanted, uint8_t *residual)
+/* Where a block's values go. */
+typedef struct targets {
+    uint8_t *decoded;
+    uint8_t *copy;     /* or NULL */
+    uint8_t *residual; /* gets the error, if `wanted` is not NULL */
+    const float *wanted;
+} targets;
+
+INLINE void store_row(gp_dtype dtype, bool delta, bool copies, __m256i words, __m256 step, int row,
+                      targets to)
+{
+    __m256i extension = _mm256_srai_epi16(words, 15);
+    __m256i halves[2] = {_mm256_unpacklo_epi16(words, extension), _mm256_unpackhi_epi16(words, extension)};
+    UNROLL
+    for (size_t half = 0; half < 2; half++) {
+        size_t i = 16 * (size_t)row + 8 * half;
+        /* Adding zero changes no rounding. It only turns the -0 of a zero step into +0. */
+        __m256 value = _mm256_fmadd_ps(_mm256_cvtepi32_ps(halves[half]), step, _mm256_setzero_ps());
+        if (delta)
+            value = _mm256_add_ps(value, load(dtype, to.decoded, i));
+        if (copies)
+            store(dtype, to.copy, i, value);
+        value = store(dtype, to.decoded, i, value);
+        if (to.wanted) /* wanted - value, in the one form that takes its first operand from memory */
+            store(dtype, to.residual, i,
+                  _mm256_fmadd_ps(value, _mm256_set1_ps(-1), _mm256_load_ps(to.wanted + i)));
+    }
+}
+
+/* From levels that have been crossed, to values. */
+INLINE void reconstruct(gp_dtype dtype, bool delta, bool copies, __m256i v[ROWS], __m256i signs, float scale,
+                        uint32_t gains, targets to)
 {
     __m256i gain = _mm256_and_si256(_mm256_srlv_epi32(_mm256_set1_epi32((int)gains), gain_shifts()),
                                     _mm256_set1_epi32(15));
-    __m256 zero_runs = _mm256_castsi256_ps(_mm256_cmpeq_epi32(gain, _mm256_set1_epi32(GAIN_ZERO_RUN)));
+    __m256 zero = _mm256_castsi256_ps(_mm256_cmpeq_epi32(gain, _mm256_set1_epi32(GAIN_ZERO_RUN)));
     __m256 shrink = powers_of_two(_mm256_sub_epi32(_mm256_setzero_si256(), gain));
-    float steps[RUNS], zero_masks[RUNS];
-    _mm256_storeu_ps(steps, _mm256_andnot_ps(zero_runs, _mm256_mul_ps(_mm256_set1_ps(scale), shrink)));
-    _mm256_storeu_ps(zero_masks, zero_runs);
-    __asm__("" : "+m"(steps), "+m"(zero_masks)); /* broadcasts from memory need no shuffle unit */
+    int zero_runs = _mm256_movemask_ps(zero);
+    float steps[RUNS];
+    _mm256_storeu_ps(steps, _mm256_andnot_ps(zero, _mm256_mul_ps(_mm256_set1_ps(scale), shrink)));
+    __asm__("" : "+m"(steps)); /* broadcasts from memory need no shuffle unit */
 
-    hadamard(v);
     UNROLL
     for (int row = 0; row < ROWS; row++) {
-        __m256 step = _mm256_broadcast_ss(&steps[row / 2]), zero = _mm256_broadcast_ss(&zero_masks[row / 2]);
-        prefetch_row(dtype, wanted ? residual : decoded, row);
-        __m256i words = negate_by_bit(v[row], signs, row), extension = _mm256_srai_epi16(words, 15);
-        __m256i halves[2] = {_mm256_unpacklo_epi16(words, extension),
-                             _mm256_unpackhi_epi16(words, extension)};
-        UNROLL
-        for (size_t half = 0; half < 2; half++) {
-            size_t i = 16 * (size_t)row + 8 * half;
-            /* Adding zero changes no rounding. It only turns the -0 of a zero step into +0. */
-            __m256 value = _mm256_fmadd_ps(_mm256_cvtepi32_ps(halves[half]), step, _mm256_setzero_ps());
-            if (delta)
-                value = _mm256_andnot_ps(zero, _mm256_add_ps(value, load(dtype, decoded, i)));
-            value = store(dtype, decoded, i, value);
-            if (wanted)
-                store(dtype, residual, i, _mm256_sub_ps(_mm256_load_ps(wanted + i), value));
-        }
+        if (row % 8 == 0)
+            transform_half(v + row);
+        prefetch_row(dtype, to.wanted ? to.residual : to.decoded, row);
+        store_row(dtype, delta, copies, negate_by_bit(v[row], signs, row),
+                  _mm256_broadcast_ss(&steps[row / 2]), row, to);
+    }
+    for (size_t size = GP_RUN * gp_dtype_size(dtype); delta && zero_runs; zero_runs &= zero_runs - 1) {
+        size_t at = (size_t)__builtin_ctz((unsigned)zero_runs) * size;
+        memset(to.decoded + at, 0, size);
+        if (copies)
+            memset(to.copy + at, 0, size);
     }
 }
 
@@ -263,25 +287,30 @@ static bool nothing_wanted(const float wanted[GP_BLOCK], int zero_runs)
 INLINE bool analyse(gp_dtype dtype, encoding mode, const uint8_t *values, const uint8_t *residual,
                     const uint8_t *mirror, analysis *out, gp_energy *energy)
 {
-    __m256 lanes[RUNS], bits[RUNS], inputs = _mm256_setzero_ps(), distances = inputs;
+    __m256 lanes[RUNS], bits[RUNS], inputs = _mm256_setzero_ps(), sizes = inputs, distances = inputs;
     UNROLL
     for (size_t run = 0; run < RUNS; run++) {
-        __m256 x[4], wanted[4], difference[4];
+        __m256 x[4], wanted[4];
         UNROLL
         for (size_t k = 0; k < 4; k++) {
             size_t i = run * GP_RUN + 8 * k;
             x[k] = load(dtype, values, i);
-            difference[k] = mode == PLAIN ? x[k] : _mm256_sub_ps(x[k], load(dtype, mirror, i));
-            wanted[k] = mode == DELTA ? difference[k] : _mm256_add_ps(x[k], load(dtype, residual, i));
+            wanted[k] = mode == DELTA ? _mm256_sub_ps(x[k], load(dtype, mirror, i))
+                                      : _mm256_add_ps(x[k], load(dtype, residual, i));
             _mm256_store_ps(out->wanted + i, wanted[k]);
+            if (mode != PLAIN && is_sampled(i)) {
+                __m256 difference = mode == DELTA ? wanted[k] : _mm256_sub_ps(x[k], load(dtype, mirror, i));
+                sizes = _mm256_fmadd_ps(x[k], x[k], sizes);
+                distances = _mm256_fmadd_ps(difference, difference, distances);
+                SETTLE(sizes);
+                SETTLE(distances);
+            }
         }
         bits[run] = _mm256_or_ps(_mm256_or_ps(x[0], x[1]), _mm256_or_ps(x[2], x[3]));
         lanes[run] = lane_energies(wanted);
-        inputs = add_squares(inputs, x);
-        SETTLE(inputs);
-        if (mode == MIRRORED) {
-            distances = add_squares(distances, difference);
-            SETTLE(distances);
+        if (mode != DELTA) {
+            inputs = add_squares(inputs, x);
+            SETTLE(inputs);
         }
         if (run % 2) {
             bits[run / 2] = combine_pairs(bits[run - 1], bits[run], true);
@@ -296,15 +325,17 @@ INLINE bool analyse(gp_dtype dtype, encoding mode, const uint8_t *values, const 
     __m256i zero = _mm256_cmpeq_epi32(_mm256_slli_epi32(_mm256_castps_si256(reduce_each(bits, true)), 1),
                                       _mm256_setzero_si256());
     __m256 energies = _mm256_andnot_ps(_mm256_castsi256_ps(zero), reduce_each(lanes, false));
-    float total = sum_lanes(energies), input = sum_lanes(inputs);
+    float total = sum_lanes(energies), input = sum_lanes(mode == DELTA ? sizes : inputs);
     int zero_runs = _mm256_movemask_ps(_mm256_castsi256_ps(zero));
     if (!energy_is_safe(total) && zero_runs != 0xFF &&
         !(energy_is_safe(input) && nothing_wanted(out->wanted, zero_runs)))
         return false;
     energy->input += input;
     energy->target += total;
-    if (mode == MIRRORED)
-        energy->distance += sum_lanes(distances);
+    if (mode != PLAIN) {
+        energy->sample_size += sum_lanes(sizes);
+        energy->sample_distance += sum_lanes(distances);
+    }
 
     __m256i logs = _mm256_castps_si256(energies);
     __m256i gain =
@@ -319,6 +350,25 @@ INLINE bool analyse(gp_dtype dtype, encoding mode, const uint8_t *values, const 
     return true;
 }
 
+typedef struct quantized {
+    __m256i sign_plane, level_plane, dot;
+} quantized;
+
+/* Takes the columns in order. An average with all ones or all zeros shifts that bit in from the top. */
+INLINE void quantize(__m256i *y, quantized *out)
+{
+    __m256i negative = _mm256_srai_epi16(*y, 15), size = _mm256_abs_epi16(*y);
+    __m256i high = _mm256_cmpgt_epi16(size, _mm256_set1_epi16(LEVEL_THRESHOLD)), level = level_of(high);
+    out->sign_plane = _mm256_avg_epu16(out->sign_plane, negative);
+    out->level_plane = _mm256_avg_epu16(out->level_plane, high);
+    out->dot = _mm256_add_epi32(out->dot, _mm256_madd_epi16(size, level));
+    *y = _mm256_sub_epi16(_mm256_xor_si256(level, negative), negative);
+    SETTLE(*y);
+    SETTLE(out->dot);
+    SETTLE(out->sign_plane);
+    SETTLE(out->level_plane);
+}
+
 INLINE void pack(gp_dtype dtype, encoding mode, const analysis *in, const uint8_t *values, __m256i signs,
                  uint8_t *packed, uint8_t *decoded, uint8_t *residual)
 {
@@ -331,33 +381,35 @@ INLINE void pack(gp_dtype dtype, encoding mode, const analysis *in, const uint8_
         __m256i low = _mm256_cvtps_epi32(_mm256_mul_ps(_mm256_load_ps(wanted), factor));
         __m256i high = _mm256_cvtps_epi32(_mm256_mul_ps(_mm256_load_ps(wanted + 8), factor));
         v[row] = negate_by_bit(_mm256_packs_epi32(low, high), signs, row);
+        SETTLE(v[row]);
+        if (row % 8 == 7) {
+            transform_half(v + row - 7);
+            UNROLL
+            for (int i = row - 7; i <= row; i++)
+                SETTLE(v[i]);
+        }
     }
-    hadamard(v);
 
-    __m256i sign_plane = _mm256_setzero_si256(), level_plane = sign_plane, dot = sign_plane;
+    quantized q = {0};
     UNROLL
-    for (int column = ROWS - 1; column >= 0; column--) {
-        __m256i *y = &v[column_register(column)];
+    for (int column = 0; column < ROWS; column++) {
+        int at = column_register(column);
         if (mode == MIRRORED)
-            prefetch_row(dtype, decoded, ROWS - 1 - column);
-        __m256i negative = _mm256_srai_epi16(*y, 15);
-        __m256i high = _mm256_cmpgt_epi16(_mm256_abs_epi16(*y), _mm256_set1_epi16(LEVEL_THRESHOLD));
-        __m256i q = _mm256_sub_epi16(_mm256_xor_si256(level_of(high), negative), negative);
-        sign_plane = _mm256_sub_epi16(_mm256_add_epi16(sign_plane, sign_plane), negative);
-        level_plane = _mm256_sub_epi16(_mm256_add_epi16(level_plane, level_plane), high);
-        dot = _mm256_add_epi32(dot, _mm256_madd_epi16(*y, q));
-        *y = q;
-        SETTLE(dot);
-        SETTLE(sign_plane);
-        SETTLE(level_plane);
+            prefetch_row(dtype, decoded, column);
+        if (at < 8)
+            cross(&v[at], &v[at + 8]);
+        quantize(&v[at], &q);
+        if (at >= 8)
+            cross(&v[at - 8], &v[at]);
     }
-    uint16_t scale = scale_to_bits(unbiased_scale(in->norm, sum_integers(dot)));
+    uint16_t scale = scale_to_bits(unbiased_scale(in->norm, sum_integers(q.dot)));
     gp_put16(packed + AT_SCALE, scale);
     gp_put32(packed + AT_GAINS, in->gains);
-    _mm256_storeu_si256((__m256i_u *)(packed + AT_SIGN_PLANE), sign_plane);
-    _mm256_storeu_si256((__m256i_u *)(packed + AT_LEVEL_PLANE), level_plane);
-    reconstruct(dtype, mode == DELTA, v, signs, scale_from_bits(scale), in->gains, decoded,
-                mode == DELTA ? NULL : in->wanted, residual);
+    _mm256_storeu_si256((__m256i_u *)(packed + AT_SIGN_PLANE), q.sign_plane);
+    _mm256_storeu_si256((__m256i_u *)(packed + AT_LEVEL_PLANE), q.level_plane);
+    SETTLE(signs); /* its masks are cheaper to make again than to keep */
+    reconstruct(dtype, mode == DELTA, false, v, signs, scale_from_bits(scale), in->gains,
+                (targets){decoded, NULL, residual, mode == DELTA ? NULL : in->wanted});
 }
 
 INLINE bool encode_as(gp_dtype dtype, encoding mode, const gp_blocks *b, gp_energy *energy)
@@ -383,25 +435,27 @@ INLINE bool encode_as(gp_dtype dtype, encoding mode, const gp_blocks *b, gp_ener
     return true;
 }
 
-INLINE void decode_as(gp_dtype dtype, bool delta, const gp_blocks *b)
+INLINE void decode_as(gp_dtype dtype, encoding mode, const gp_blocks *b)
 {
     for (size_t i = 0; i < b->count; i++) {
         const uint8_t *packed = b->packed + i * GP_PACKED_BLOCK;
-        uint8_t *decoded = b->decoded + i * GP_BLOCK * gp_dtype_size(dtype);
-        const uint8_t *copy = b->copy ? b->copy + i * GP_BLOCK * gp_dtype_size(dtype) : NULL;
+        size_t offset = i * GP_BLOCK * gp_dtype_size(dtype);
+        targets to = {.decoded = b->decoded + offset, .copy = mode == PLAIN ? NULL : b->copy + offset};
         __m256i sign_plane = _mm256_loadu_si256((const __m256i_u *)(packed + AT_SIGN_PLANE));
         __m256i level_plane = _mm256_loadu_si256((const __m256i_u *)(packed + AT_LEVEL_PLANE));
         __m256i v[ROWS];
         UNROLL
         for (int column = 0; column < ROWS; column++) {
-            if (copy)
-                prefetch_row(dtype, copy, column);
+            int at = column_register(column);
+            if (mode != PLAIN)
+                prefetch_row(dtype, to.copy, column);
             __m256i high = _mm256_srai_epi16(_mm256_slli_epi16(level_plane, 15 - column), 15);
-            v[column_register(column)] = negate_by_bit(level_of(high), sign_plane, column);
+            v[at] = negate_by_bit(level_of(high), sign_plane, column);
+            if (at >= 8)
+                cross(&v[at - 8], &v[at]);
         }
-        reconstruct(dtype, delta, v, sign_words(b->seed, b->first + i),
-                    scale_from_bits(gp_get16(packed + AT_SCALE)), gp_get32(packed + AT_GAINS), decoded, NULL,
-                    NULL);
+        reconstruct(dtype, mode == DELTA, mode != PLAIN, v, sign_words(b->seed, b->first + i),
+                    scale_from_bits(gp_get16(packed + AT_SCALE)), gp_get32(packed + AT_GAINS), to);
     }
 }
 
@@ -417,12 +471,22 @@ static bool encode(const gp_blocks *b, gp_energy *energy)
     return b->dtype == GP_FP16 ? encode_type(GP_FP16, b, energy) : encode_type(GP_FP32, b, energy);
 }
 
+INLINE void decode_type(gp_dtype dtype, const gp_blocks *b)
+{
+    if (b->delta)
+        decode_as(dtype, DELTA, b);
+    else if (b->mirrored)
+        decode_as(dtype, MIRRORED, b);
+    else
+        decode_as(dtype, PLAIN, b);
+}
+
 static void decode(const gp_blocks *b)
 {
     if (b->dtype == GP_FP16)
-        b->delta ? decode_as(GP_FP16, true, b) : decode_as(GP_FP16, false, b);
+        decode_type(GP_FP16, b);
     else
-        b->delta ? decode_as(GP_FP32, true, b) : decode_as(GP_FP32, false, b);
+        decode_type(GP_FP32, b);
 }
 
 static uint64_t hash(const void *data, size_t size, uint64_t seed)

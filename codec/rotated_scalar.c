@@ -167,16 +167,14 @@ static int32_t quantize(const int16_t y[GP_BLOCK], uint8_t *packed)
     return dot;
 }
 
-static void add_distance(const gp_blocks *b, size_t first, const float input[GP_BLOCK], bool safe,
-                         gp_energy *energy)
+static void add_sample(const gp_blocks *b, size_t first, const float input[GP_BLOCK], gp_energy *energy)
 {
-    float differences[GP_BLOCK];
     for (size_t i = 0; i < GP_BLOCK; i++)
-        differences[i] = input[i] - gp_value_get(b->dtype, b->decoded, first + i);
-    if (safe)
-        energy->distance += block_energy(differences);
-    for (size_t i = 0; i < GP_BLOCK && !safe; i++)
-        energy->distance += (double)differences[i] * differences[i];
+        if (is_sampled(i)) {
+            double x = input[i], difference = x - gp_value_get(b->dtype, b->decoded, first + i);
+            energy->sample_size += x * x;
+            energy->sample_distance += difference * difference;
+        }
 }
 
 bool gp_rotated_encode_block(const gp_blocks *b, size_t index, gp_energy *energy)
@@ -200,8 +198,8 @@ bool gp_rotated_encode_block(const gp_blocks *b, size_t index, gp_energy *energy
 
     int exponent = 0;
     float total = run_energies(target, energies);
-    if (b->mirrored && !b->delta)
-        add_distance(b, first, input, energy_is_safe(total), energy);
+    if (b->mirrored)
+        add_sample(b, first, input, energy);
     if (energy_is_safe(total)) {
         energy->input += block_energy(input);
         energy->target += total;
@@ -236,6 +234,8 @@ static void decode(const gp_blocks *blocks)
 {
     for (size_t i = 0; i < blocks->count; i++)
         decode_block(blocks, i);
+    if (blocks->mirrored)
+        memcpy(blocks->copy, blocks->decoded, blocks->count * GP_BLOCK * gp_dtype_size(blocks->dtype));
 }
 
 static uint64_t hash(const void *data, size_t size, uint64_t seed)

@@ -30,9 +30,7 @@ def show_progress(name: str, steps: int, step: int, loss: float) -> None:
 
 def show_table(results: dict[str, Result]) -> None:
     direct = results["direct"]
-    print(
-        f"\n{'':<12} {'MB/step':>8} {'fewer':>6} {'ms/step':>8} {'faster':>7} {'test loss':>10} {'accuracy':>9}"
-    )
+    print("\n              MB/step  fewer  ms/step  faster  test loss  accuracy")
     for name, r in results.items():
         print(
             f"{name:<12} {r.bytes_per_step / 1e6:8.2f} {direct.bytes_per_step / r.bytes_per_step:5.1f}x"

@@ -18,8 +18,10 @@ static const char help[] =
 
 enum {
     WARM_ROUNDS = GP_EXACT_FIRST + 1,
-    ROUNDS = 7,
+    ROUNDS = 15, /* at most */
 };
+
+#define ENOUGH_SECONDS 1.0 /* no round starts later, or the scalar kernels would take minutes */
 
 typedef struct workload {
     const char *name;
@@ -56,10 +58,10 @@ static int by_value(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static double median(double samples[ROUNDS])
+static double median(double *samples, int count)
 {
-    qsort(samples, ROUNDS, sizeof *samples, by_value);
-    return samples[ROUNDS / 2];
+    qsort(samples, (size_t)count, sizeof *samples, by_value);
+    return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
 }
 
 static void fill(const buffers *b, gp_dtype dtype, float mean)
@@ -115,7 +117,9 @@ static bool time_rounds(const buffers *b, gp_packer *packer, gp_unpacker *unpack
 {
     double copy[ROUNDS], encode[ROUNDS], decode[ROUNDS], encode_ratio[ROUNDS], decode_ratio[ROUNDS];
     double gigabytes = (double)b->size / 1e9;
-    for (int round = -WARM_ROUNDS; round < ROUNDS; round++) {
+    double spent = 0;
+    int round = -WARM_ROUNDS;
+    for (; round < ROUNDS && spent < ENOUGH_SECONDS; round++) {
         uint8_t *input = b->inputs[round & 1];
         double start = now();
         memcpy(b->output, b->inputs[~round & 1], b->size);
@@ -130,13 +134,15 @@ static bool time_rounds(const buffers *b, gp_packer *packer, gp_unpacker *unpack
             continue;
         if (!all_packed(b, mark))
             return false;
+        spent += decoded - start;
         copy[round] = gigabytes / (copied - start);
         encode[round] = gigabytes / (encoded - copied);
         decode[round] = gigabytes / (decoded - encoded);
         encode_ratio[round] = encode[round] / copy[round];
         decode_ratio[round] = decode[round] / copy[round];
     }
-    *out = (speeds){median(copy), median(encode), median(decode), median(encode_ratio), median(decode_ratio)};
+    *out = (speeds){median(copy, round), median(encode, round), median(decode, round),
+                    median(encode_ratio, round), median(decode_ratio, round)};
     return true;
 }
 

@@ -134,12 +134,13 @@ def pull_response(number, key, values):
     return zmtp(1, meta) + zmtp(1, struct.pack("<Q", key)) + zmtp(1, values.tobytes()) + zmtp(0, bytes(4))
 
 c = socket.create_connection(("10.77.0.1", 7000))
-c.sendall(b"\\xff" + bytes(8) + b"\\x7f\\3\\0NULL" + bytes(48) + zmtp(4, b"\\5READY\\10Identity\\0\\0\\0\\3ps8"))
+c.sendall(b"\\xff" + bytes(8) + b"\\x7f\\3\\0NULL" + bytes(48))
+c.sendall(zmtp(4, b"\\5READY\\10Identity\\0\\0\\0\\3ps8"))
 normal, weights, numbers = np.random.default_rng(1).standard_normal, 0, iter(range(127))
 for step in range(7):
     gradient = normal(9000) * np.repeat(2.0 ** -(np.arange(90) % 9) * (np.arange(90) % 7 > 0), 100)
     weights = weights + gradient * (0.01 if step else 1)
-    for key, values in enumerate([gradient.astype("f4"), weights.astype("f4"), gradient.astype("f2"), weights.astype("f2")]):
+    for key, values in enumerate(v.astype(dtype) for v in (gradient, weights) for dtype in ("f4", "f2")):
         c.sendall(pull_response(next(numbers), key, values) + pull_response(next(numbers), key, values))
 """
 

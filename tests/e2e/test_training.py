@@ -12,11 +12,10 @@ RUN = [RELEASE, "run"]
 def test_300_steps_take_13x_fewer_bytes_and_train_as_well(switch, side):
     options = [f"--optimizer-on={side}"]
     direct, packed = train(switch, [], 300, options), train(switch, RUN, 300, options)
-    print(
-        f"{direct.bytes_per_step / packed.bytes_per_step:.2f}x, loss {packed.test_loss} for {direct.test_loss}"
-    )
+    fewer = direct.bytes_per_step / packed.bytes_per_step
+    print(f"{fewer:.2f}x fewer bytes; test loss {packed.test_loss:.4f}, direct {direct.test_loss:.4f}")
     assert direct.accuracy > 0.8
-    assert direct.bytes_per_step / packed.bytes_per_step >= 13
+    assert fewer >= 13
     assert packed.test_loss == pytest.approx(direct.test_loss, rel=0.03)
     assert len(set(packed.weights)) == 1
     assert packed.weights != direct.weights

@@ -38,7 +38,8 @@ def test_an_unknown_protocol_passes_byte_for_byte_both_ways(start, host, family,
         c = socket.socket(socket.AF_{family})
         c.connect(("{address}", 7000))
         random.seed(1)
-        pieces = [random.choice([random.randbytes, bytes])(int(2 ** random.uniform(0, 20))) for _ in range(300)]
+        sizes = [int(2 ** random.uniform(0, 20)) for _ in range(300)]
+        pieces = [random.choice([random.randbytes, bytes])(size) for size in sizes]
         def send():
             for piece in pieces:
                 c.sendall(piece)
