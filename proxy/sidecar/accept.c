@@ -43,7 +43,7 @@ static void warn_of_stranger(gp_node *node, const gp_stream *wire, const char *w
 {
     gp_lease *lease;
     LIST_FOREACH (lease, &node->leases, entry)
-        gp_lease_warn(lease, GP_TOPIC_STRANGER, "closed a connection from %s to the link port: %s",
+        gp_lease_warn(lease, GP_TOPIC_STRANGER, NULL, "closed a connection from %s to the link port: %s",
                       gp_address_host(&wire->remote).text, why);
 }
 

@@ -21,6 +21,7 @@ typedef struct dial {
     gp_address caller;
     gp_route route; /* of a direct connection, and why it is one */
     const char *cause;
+    bool timed_out;
     uv_timer_t timer;
 } dial;
 
@@ -50,15 +51,38 @@ static void warn_direct(const dial *d, const char *outcome)
     gp_lease *lease = d->program.lease;
     lease->tally.connections[d->route]++;
     if (d->route == GP_ROUTE_NO_SIDECAR)
-        gp_lease_warn(lease, GP_TOPIC_NO_SIDECAR, "no sidecar at %s, port %u (%s); %s",
+        gp_lease_warn(lease, GP_TOPIC_NO_SIDECAR, &d->target, "no sidecar at %s, port %u (%s); %s",
                       gp_address_host(&d->target).text, (unsigned)d->node->config->link_port, d->cause,
                       outcome);
     else
-        gp_lease_warn(lease, GP_TOPIC_NOT_SERVED, "no program under gradpack run listens at %s; %s",
-                      gp_address_endpoint(&d->target).text, outcome);
+        gp_lease_warn(lease, GP_TOPIC_NOT_SERVED, &d->target,
+                      "no program under gradpack run listens at %s; %s", gp_address_endpoint(&d->target).text,
+                      outcome);
 }
 
-static void without_link(dial *d, gp_route route, const char *cause, bool silent)
+static const struct gp_silence *find_silence(const gp_node *node, const gp_address *target)
+{
+    const struct gp_silence *found = NULL;
+    for (const struct gp_silence *s = node->silences; s < node->silences + GP_MOST_SILENCES; s++)
+        if (s->until > uv_now(node->loop) && gp_address_same_host(&s->address, target) &&
+            (s->address.port == 0 || (!found && s->address.port == target->port)))
+            found = s;
+    return found;
+}
+
+/* A host that is merely not up yet must not lose its links for the whole job. So silence counts against one
+ * port, until a direct connection shows that the host is up. */
+static void remember_silence(gp_node *node, const gp_address *host, uint16_t port)
+{
+    struct gp_silence *oldest = node->silences;
+    for (size_t i = 0; i < GP_MOST_SILENCES; i++)
+        if (node->silences[i].until < oldest->until)
+            oldest = &node->silences[i];
+    *oldest = (struct gp_silence){*host, uv_now(node->loop) + SILENCE_REMEMBERED_MS};
+    oldest->address.port = port;
+}
+
+static void without_link(dial *d, gp_route route, const char *cause, bool remembered)
 {
     d->route = route;
     d->cause = cause;
@@ -68,8 +92,9 @@ static void without_link(dial *d, gp_route route, const char *cause, bool silent
     if (d->node->config->require_sidecar) {
         warn_direct(d, "link.require refuses the connection");
         refuse(d, ECONNREFUSED);
-    } else if (silent) {
-        warn_direct(d, "going direct");
+    } else if (remembered) {
+        if (find_silence(d->node, &d->target)->address.port == 0)
+            warn_direct(d, "going direct");
         gp_client_reply(d->client, GP_TELL_DIRECT, 0, "");
         end(d);
     } else {
@@ -77,24 +102,12 @@ static void without_link(dial *d, gp_route route, const char *cause, bool silent
     }
 }
 
-static bool is_silent(const gp_node *node, const gp_address *host)
-{
-    for (size_t i = 0; i < GP_REMEMBERED_HOSTS; i++)
-        if (node->silent[i].until > uv_now(node->loop) &&
-            gp_address_same_host(&node->silent[i].address, host))
-            return true;
-    return false;
-}
-
 static void on_silence(uv_timer_t *timer)
 {
     dial *d = timer->data;
-    struct gp_silent_host *oldest = d->node->silent;
-    for (size_t i = 0; i < GP_REMEMBERED_HOSTS; i++)
-        if (d->node->silent[i].until < oldest->until)
-            oldest = &d->node->silent[i];
-    *oldest = (struct gp_silent_host){d->target, uv_now(timer->loop) + SILENCE_REMEMBERED_MS};
-    without_link(d, GP_ROUTE_NO_SIDECAR, "no answer within link.connect_timeout", true);
+    d->timed_out = true;
+    remember_silence(d->node, &d->target, d->target.port);
+    without_link(d, GP_ROUTE_NO_SIDECAR, "no answer within link.connect_timeout", false);
 }
 
 /* Any local process could knock, so only the address that the caller reported is let in. */
@@ -126,6 +139,8 @@ static void on_report(void *owner, gp_client *client, const gp_request *request)
         uv_timer_start(&d->timer, on_no_knock, d->node->config->connect_timeout_ms, 0);
         return;
     }
+    if (connected && d->timed_out)
+        remember_silence(d->node, &d->target, 0);
     if (connected && d->cause)
         warn_direct(d, "going direct");
     end(d);
@@ -176,7 +191,7 @@ static void start(dial *d)
 {
     static const gp_stream_events events = {.opened = on_opened};
     gp_node *node = d->node;
-    if (is_silent(node, &d->target)) {
+    if (find_silence(node, &d->target)) {
         without_link(d, GP_ROUTE_NO_SIDECAR, "it was silent a moment ago", true);
         return;
     }

@@ -15,11 +15,23 @@ typedef struct gp_carried {
     LIST_ENTRY(gp_carried) entry;
 } gp_carried;
 
-void gp_lease_warn(gp_lease *lease, gp_topic topic, const char *format, ...)
+static bool is_news(gp_lease *lease, struct gp_warning warning)
 {
-    if (lease->warned & 1U << topic)
+    for (size_t i = 0; i < lease->warning_count; i++)
+        if (lease->warnings[i].topic == warning.topic &&
+            gp_address_same_host(&lease->warnings[i].host, &warning.host))
+            return false;
+    /* Hosts may not use up the room, or they would silence the other topics. */
+    if (lease->warning_count >= GP_MOST_WARNINGS - (gp_address_is_any(&warning.host) ? 0 : GP_TOPIC_COUNT))
+        return false;
+    lease->warnings[lease->warning_count++] = warning;
+    return true;
+}
+
+void gp_lease_warn(gp_lease *lease, gp_topic topic, const gp_address *host, const char *format, ...)
+{
+    if (!is_news(lease, (struct gp_warning){.topic = topic, .host = host ? *host : (gp_address){.port = 0}}))
         return;
-    lease->warned |= 1U << topic;
     char text[sizeof((gp_reply){0}.text)];
     va_list arguments;
     va_start(arguments, format);
@@ -57,7 +69,7 @@ static void on_drain_tick(uv_timer_t *timer)
     gp_carried *carried;
     LIST_FOREACH (carried, &lease->links, entry) {
         if (late)
-            gp_lease_warn(lease, GP_TOPIC_LOST,
+            gp_lease_warn(lease, GP_TOPIC_UNDELIVERED, NULL,
                           "%s did not take the command's last bytes within link.drain_timeout",
                           gp_address_host(&carried->peer).text);
         (late ? gp_link_drop : gp_link_reset_if_idle)(carried->link);
@@ -134,7 +146,8 @@ void gp_lease_join(gp_node *node, gp_client *client, const gp_request *request)
     LIST_INSERT_HEAD(&node->leases, lease, entry);
     gp_client_reply(client, GP_TELL_JOINED, lease->id, "");
     if (problem)
-        gp_lease_warn(lease, GP_TOPIC_LINK_PORT, "%s. Connections to this node will go direct", problem);
+        gp_lease_warn(lease, GP_TOPIC_LINK_PORT, NULL, "%s. Connections to this node will go direct",
+                      problem);
 }
 
 gp_lease *gp_lease_find(gp_node *node, uint64_t id)
@@ -171,7 +184,7 @@ static void on_link_closed(void *owner, const char *loss, bool vital)
     if (loss && vital && !lease->released)
         fail_job(lease->node, &carried->peer, loss);
     else if (loss)
-        gp_lease_warn(lease, GP_TOPIC_LOST, "lost a link to %s (%s), and reset its connection",
+        gp_lease_warn(lease, GP_TOPIC_LOST, NULL, "lost a link to %s (%s), and reset its connection",
                       gp_address_host(&carried->peer).text, loss);
     free(carried);
     gp_lease_unhold(lease);
@@ -181,12 +194,12 @@ static void on_missing_workers(void *owner, uint32_t links, uint32_t workers)
 {
     gp_lease *lease = ((gp_carried *)owner)->lease;
     if (workers)
-        gp_lease_warn(lease, GP_TOPIC_MISSING_WORKER,
+        gp_lease_warn(lease, GP_TOPIC_MISSING_WORKER, NULL,
                       "pulls stay exact while only %u of %u workers take them through a lossy sidecar", links,
                       workers);
     else
         gp_lease_warn(
-            lease, GP_TOPIC_MISSING_WORKER,
+            lease, GP_TOPIC_MISSING_WORKER, NULL,
             "pulls stay exact, as the number of workers is unknown; set DMLC_NUM_WORKER or job.workers");
 }
 

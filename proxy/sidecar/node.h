@@ -5,7 +5,8 @@
 #include "link/link.h"
 
 enum {
-    GP_REMEMBERED_HOSTS = 1024
+    GP_MOST_SILENCES = 1024,
+    GP_MOST_WARNINGS = 32, /* for one lease */
 };
 
 typedef struct gp_node gp_node;
@@ -25,7 +26,7 @@ typedef struct gp_port {
     TAILQ_ENTRY(gp_port) entry;
 } gp_port;
 
-/* Warnings that each `run` hears once. */
+/* Each `run` hears a warning once for each topic and host. */
 typedef enum gp_topic {
     GP_TOPIC_LINK_PORT,
     GP_TOPIC_STRANGER,
@@ -33,6 +34,8 @@ typedef enum gp_topic {
     GP_TOPIC_MISSING_WORKER,
     GP_TOPIC_NO_SIDECAR,
     GP_TOPIC_NOT_SERVED,
+    GP_TOPIC_UNDELIVERED,
+    GP_TOPIC_COUNT,
 } gp_topic;
 
 /* One `gradpack run`, and the connections of its command. */
@@ -41,8 +44,12 @@ struct gp_lease {
     uint64_t id;
     gp_client *client; /* NULL once `run` has gone */
     gp_tally tally;
-    unsigned warned; /* a bit for each gp_topic */
-    size_t holds;    /* links, and connections being set up */
+    struct gp_warning {
+        gp_topic topic;
+        gp_address host;
+    } warnings[GP_MOST_WARNINGS];
+    size_t warning_count;
+    size_t holds; /* links, and connections being set up */
     bool released;
     uint64_t deadline; /* of the drain */
     uv_timer_t timer;
@@ -68,10 +75,10 @@ struct gp_node {
     size_t port_count;
     TAILQ_HEAD(, gp_arrival) arrivals; /* links that have yet to say hello, the oldest first */
     size_t arrival_count;
-    struct gp_silent_host {
-        gp_address address;
+    struct gp_silence {
+        gp_address address; /* port 0 stands for the whole host */
         uint64_t until;
-    } silent[GP_REMEMBERED_HOSTS];
+    } silences[GP_MOST_SILENCES];
 };
 
 /* sidecar.c */
@@ -85,8 +92,9 @@ void gp_lease_join(gp_node *node, gp_client *client, const gp_request *request);
 gp_lease *gp_lease_find(gp_node *node, uint64_t id);
 void gp_lease_hold(gp_lease *lease);
 void gp_lease_unhold(gp_lease *lease);
-__attribute__((format(printf, 3, 4))) void gp_lease_warn(gp_lease *lease, gp_topic topic, const char *format,
-                                                         ...);
+/* `host` is NULL for a warning that is given only once. */
+__attribute__((format(printf, 4, 5))) void gp_lease_warn(gp_lease *lease, gp_topic topic,
+                                                         const gp_address *host, const char *format, ...);
 /* Takes both streams. */
 void gp_lease_carry(const gp_program *program, gp_stream *app, gp_stream *wire, const gp_hello *ours,
                     const gp_hello *theirs);

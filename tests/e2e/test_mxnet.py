@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 import time
 from pathlib import Path
 
@@ -52,6 +53,12 @@ def test_dense_tensors_are_packed_both_ways_and_workers_agree(switch, options, s
     assert saving(first["log"]) > (4 if "float16" in options else 5.5)  # 4 steps of the 40 are exact
 
 
+def test_the_slices_of_the_p3_store_are_packed(switch):
+    first, second = run(switch, ["--pushpull", "--steps=40"], environment={"DMLC_PS_VAN_TYPE": "p3"})
+    assert first["history"] == second["history"]
+    assert first["error"] < 0.8 and saving(first["log"]) > 5.5
+
+
 def test_an_asynchronous_job_is_packed_and_loses_no_update(switch):
     for result in run(switch, ["--store=dist_async", "--optimizer", "--steps=100"]):
         assert result["error"] < 2
@@ -87,10 +94,30 @@ def test_compressed_pushes_arrive_exact_while_their_pulls_are_packed(switch):
     assert saving(run(switch, ["--two-bit", "--optimizer", "--steps=40"])[0]["log"]) > 3
 
 
-def test_resent_messages_keep_workers_in_step(switch):
-    switch.shape(100)
-    first, second = run(switch, [], environment={"PS_RESEND": "1", "PS_RESEND_TIMEOUT": "60"})
-    assert first["history"] == second["history"]
+def stall(role, seconds):
+    """Stops the command, but not its `gradpack run` or its sidecar."""
+    pid = role.process.pid
+    (command,) = map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+    os.kill(command, signal.SIGSTOP)
+    threading.Timer(seconds, os.kill, (command, signal.SIGCONT)).start()
+
+
+def test_a_resent_push_changes_nothing(switch):
+    with Job(switch.hosts[0], RUN) as job:
+        job.environment |= {"PS_RESEND": "1", "PS_RESEND_TIMEOUT": "500"}
+        workers = launch(job, switch, ["--pause"])
+        for step in range(12):
+            for worker in workers:
+                worker.next_report()
+            if step == 6:
+                stall(job.roles[1], 2)
+                before = switch.traffic()
+            if step == 7:
+                assert switch.traffic() - before > 600000  # a copy went exact; a packed step takes 170 kB
+            for worker in workers:
+                worker.resume()
+        histories = [worker.next_report()["history"] for worker in workers]
+    assert set(histories) == {result["history"] for result in run(switch, [])}
 
 
 @pytest.mark.parametrize("case", ["on the server's node", "pulls twice", "no sidecar", "lossless", "scalar"])
@@ -172,17 +199,10 @@ def test_memory_is_bounded_and_flat_even_with_a_stalled_worker(switch, options):
                 worker.next_report()
             resident.append([memory(pid, "VmRSS") for pid in sidecars()])
             peak = max(map(memory, sidecars()))
+            if step in (2, 8):  # with exact pushes on their way, and later with packed ones
+                stall(job.roles[1], 5)
             for worker in workers:
                 worker.resume()
-            if step in (
-                2,
-                8,
-            ):  # the server stops reading, with exact pushes and then packed ones on their way
-                run_pid = job.roles[1].process.pid
-                server = int(Path(f"/proc/{run_pid}/task/{run_pid}/children").read_text())
-                os.kill(server, signal.SIGSTOP)
-                time.sleep(3)
-                os.kill(server, signal.SIGCONT)
         job.finish()
     print(f"peak {peak / 1e6:.0f} MB for a model of {model / 1e6:.0f} MB")
     assert model < peak <= 2.5 * model + 64e6

@@ -188,6 +188,29 @@ def test_a_silent_link_port_is_tried_once(start):
     assert silent.next_report() == {"attempts": 1}
 
 
+def test_each_node_with_no_sidecar_is_named(start):
+    serve(start, gradpack=None)
+    start(3, "serve_echo(listen())", gradpack=None).next_report()
+    client = start(2, PING + PING.replace("10.77.0.1", "10.77.0.3"))
+    assert client.wait() == 0
+    assert "no sidecar at 10.77.0.1" in client.log and "no sidecar at 10.77.0.3" in client.log
+
+
+def test_a_host_that_comes_up_late_still_gets_links(start):
+    serve(start)
+    shell("ip -n switch link set p1 nomaster")
+    early = (
+        "s = socket.socket(); s.settimeout(0.1); report(error=s.connect_ex(('10.77.0.1', 9091))); input()\n"
+    )
+    client = start(2, early + PING, "link.connect_timeout=1500ms")
+    assert client.next_report()["error"]
+    shell("ip -n switch link set p1 master br0")
+    shell("ip -n h2 neighbour flush all")
+    client.resume()
+    assert client.wait() == 0
+    assert "sent 4 B as" in client.log and "warning" not in client.log
+
+
 def test_a_busy_link_port_is_reported_and_the_job_goes_on(start):
     serve(start, f"serve_echo(listen({LINK_PORT}))", gradpack=None)
     server = serve(start)
