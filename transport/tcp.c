@@ -39,20 +39,27 @@ static bool is_closing(tcp_stream *stream)
     return uv_is_closing((uv_handle_t *)&stream->handle);
 }
 
-static void read_address(int (*get)(const uv_tcp_t *, struct sockaddr *, int *), const uv_tcp_t *handle,
-                         gp_address *address)
+/* Returns the address's size, or 0. */
+static socklen_t read_local_address(int fd, gp_address *address)
 {
     struct sockaddr_storage storage;
-    int size = sizeof storage;
-    if (get(handle, (struct sockaddr *)&storage, &size) == 0)
-        gp_address_from_socket(address, (struct sockaddr *)&storage, (socklen_t)size);
+    socklen_t size = sizeof storage;
+    if (getsockname(fd, (struct sockaddr *)&storage, &size) != 0)
+        return 0;
+    gp_address_from_socket(address, (struct sockaddr *)&storage, size);
+    return size;
 }
 
 static void established(tcp_stream *stream)
 {
+    int fd = descriptor(stream);
     uv_tcp_nodelay(&stream->handle, 1);
-    read_address(uv_tcp_getsockname, &stream->handle, &stream->base.local);
-    read_address(uv_tcp_getpeername, &stream->handle, &stream->base.remote);
+    struct sockaddr_storage peer;
+    socklen_t size = read_local_address(fd, &stream->base.local);
+    /* getpeername fails once the peer has reset, which it may do before we accept. */
+    if (getpeername(fd, (struct sockaddr *)&peer, &size) == 0 ||
+        getsockopt(fd, SOL_SOCKET, SO_PEERNAME, &peer, &size) == 0)
+        gp_address_from_socket(&stream->base.remote, (struct sockaddr *)&peer, size);
 }
 
 static void on_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
@@ -264,7 +271,7 @@ static int listen_at(uv_loop_t *loop, const gp_address *at, gp_listener **out)
         close_listener(&listener->base);
         return status;
     }
-    read_address(uv_tcp_getsockname, &listener->handle, &listener->base.local);
+    read_local_address(fd, &listener->base.local);
     *out = &listener->base;
     return 0;
 }

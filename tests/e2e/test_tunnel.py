@@ -264,6 +264,71 @@ def test_many_threads_may_connect_at_once(start):
     assert client.wait() == 0
 
 
+ERRATIC = """
+from concurrent.futures import ThreadPoolExecutor
+PATTERN = random.Random(0).randbytes(1 << 20) + bytes(3 << 20)
+
+def behave(c, seed):
+    choices, sent, received = random.Random(seed), 0, b""
+    c.settimeout(0.05)
+    actions = ["send", "receive"] * 6 + ["shut", "linger", "wait"]
+    for action in choices.choices(actions, k=seed % 12):
+        try:
+            if action == "send":
+                sent += c.send(PATTERN[sent : sent + int(2 ** choices.uniform(0, 22))])
+            elif action == "receive":
+                received += c.recv(1 << 20)
+            elif action == "shut":
+                c.shutdown(socket.SHUT_WR)
+            elif action == "linger":
+                c.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            else:
+                time.sleep(0.02)
+        except OSError:
+            pass
+    c.close()
+    return PATTERN.startswith(received)
+"""
+
+
+def test_connections_that_end_in_any_way_leave_nothing_behind(start):
+    def descriptors():
+        return [len(os.listdir(f"/proc/{pid}/fd")) for pid in sidecars()]
+
+    server = serve(
+        start,
+        ERRATIC
+        + """
+listener, pool = listen(), ThreadPoolExecutor(64)
+futures = [pool.submit(behave, listener.accept()[0], 7 * i + i // 12) for i in range(1000)]
+report(whole=all([future.result() for future in futures]))
+input()
+""",
+    )
+    client = start(
+        2,
+        ERRATIC
+        + """
+def talk(seed):
+    c = socket.socket()
+    c.connect_ex(("10.77.0.1", 7000))
+    return behave(c, seed)
+report()
+input()
+report(whole=all(list(ThreadPoolExecutor(16).map(talk, range(1000)))))
+input()
+""",
+        "link.require=true",
+        "link.connect_timeout=30s",
+    )
+    client.next_report()
+    before = descriptors()
+    client.resume()
+    assert client.next_report() == server.next_report() == {"whole": True}
+    wait_until(lambda: descriptors() == before, "the links to close")
+    assert "warning" not in client.log + server.log
+
+
 @pytest.mark.parametrize("filling", ["bytes", "os.urandom"])
 def test_a_stalled_reader_costs_little_memory_and_stalls_no_other(start, filling):
     server = serve(
