@@ -87,15 +87,29 @@ static void start_sidecar(const gp_config *config, uint64_t settings, int listen
         waitpid(middle, NULL, 0);
 }
 
+/* Who sent the next message. SO_PEERCRED would name the `run` that made the socket. */
+static pid_t peek_sender(int fd)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];
+    struct msghdr message = {.msg_control = control, .msg_controllen = sizeof control};
+    struct ucred sender = {0};
+    const struct cmsghdr *header =
+        recvmsg(fd, &message, MSG_PEEK | MSG_DONTWAIT) >= 0 ? CMSG_FIRSTHDR(&message) : NULL;
+    if (header && header->cmsg_type == SCM_CREDENTIALS)
+        memcpy(&sender, CMSG_DATA(header), sizeof sender);
+    return sender.pid;
+}
+
 /* Returns the connection, or a negative errno. */
-static int ask_to_join(const gp_config *config, uint64_t name, gp_reply *reply)
+static int ask_to_join(const gp_config *config, uint64_t name, gp_reply *reply, pid_t *sidecar)
 {
     gp_request request = {.kind = GP_ASK_JOIN, .settings = hash_settings(config)};
     int listener = gp_control_listen(name);
     if (listener < 0 && listener != -EADDRINUSE)
         return listener;
     int fd = gp_control_connect(name);
-    bool asked = fd >= 0 && gp_control_send(fd, &request, sizeof request);
+    bool asked = fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_PASSCRED, &(int){1}, sizeof(int)) == 0 &&
+                 gp_control_send(fd, &request, sizeof request);
     if (listener >= 0) {
         if (asked)
             start_sidecar(config, request.settings, listener);
@@ -104,13 +118,14 @@ static int ask_to_join(const gp_config *config, uint64_t name, gp_reply *reply)
     if (fd < 0)
         return fd;
     bool silent = asked && poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, ANSWER_MS) == 0;
+    *sidecar = peek_sender(fd);
     if (asked && !silent && gp_control_receive(fd, reply, sizeof *reply))
         return fd;
     close(fd);
     return silent ? -ETIMEDOUT : -ECONNREFUSED;
 }
 
-int gp_join_sidecar(gp_config *config, gp_ticket *ticket)
+int gp_join_sidecar(gp_config *config, gp_ticket *ticket, pid_t *sidecar)
 {
     if (!config->link_port)
         config->link_port = automatic_port();
@@ -119,11 +134,11 @@ int gp_join_sidecar(gp_config *config, gp_ticket *ticket)
                           .network = gp_network_id(),
                           .run = (uint64_t)getpid()};
     gp_reply reply = {0};
-    int fd = ask_to_join(config, ticket->sidecar, &reply);
+    int fd = ask_to_join(config, ticket->sidecar, &reply, sidecar);
     for (int attempt = 1; fd == -ECONNREFUSED && attempt < ATTEMPTS;
          attempt++) { /* one was starting or leaving */
         poll(NULL, 0, RETRY_MS);
-        fd = ask_to_join(config, ticket->sidecar, &reply);
+        fd = ask_to_join(config, ticket->sidecar, &reply, sidecar);
     }
     if (fd < 0) {
         gp_say("cannot start or join the sidecar: %s",

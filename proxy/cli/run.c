@@ -29,6 +29,7 @@ enum {
 
 typedef struct watch {
     int lease, signals;
+    pid_t sidecar;
     gp_child child;
     uint64_t patience_ms, silent_ms; /* with the sidecar */
     bool draining;
@@ -96,6 +97,8 @@ static outcome hear_nothing(watch *w)
     if (w->silent_ms <= w->patience_ms)
         return GOING_ON;
     gp_say("this node's sidecar has not answered within link.dead_timeout");
+    if (w->sidecar > 0) /* or its links would stay open, and the other nodes would wait for good */
+        kill(w->sidecar, SIGKILL);
     return FAILED;
 }
 
@@ -154,7 +157,8 @@ int gp_run_command(int argc, char **argv)
 
     gp_ticket ticket;
     sigset_t mask;
-    watch w = {.patience_ms = config.dead_timeout_ms, .lease = gp_join_sidecar(&config, &ticket)};
+    watch w = {.patience_ms = config.dead_timeout_ms};
+    w.lease = gp_join_sidecar(&config, &ticket, &w.sidecar);
     char *preload = w.lease >= 0 ? gp_child_preload() : NULL;
     bool ready = preload && (w.signals = take_signals(&mask)) >= 0;
     if (ready && config.preset == GP_PRESET_LOSSLESS)

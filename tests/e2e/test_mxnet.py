@@ -171,7 +171,7 @@ def test_roles_may_start_in_any_order(switch, order):
             assert "scheduler" in role.name or saving(role.log) > 5.5
 
 
-@pytest.mark.parametrize("fault", ["worker's sidecar", "server's sidecar", "cable"])
+@pytest.mark.parametrize("fault", ["worker's sidecar", "server's sidecar", "frozen", "cable"])
 def test_a_failure_ends_every_role_and_is_named(switch, fault):
     with Job(switch.hosts[0], [*RUN, "--set=link.dead_timeout=5s"]) as job:
         for worker in launch(job, switch, ["--pause"]):
@@ -180,12 +180,15 @@ def test_a_failure_ends_every_role_and_is_named(switch, fault):
         if fault == "cable":
             shell("ip -n switch link set p2 down")
         else:
-            os.kill(*sidecars(host), signal.SIGKILL)
+            os.kill(*sidecars(host), signal.SIGSTOP if fault == "frozen" else signal.SIGKILL)
         assert [role.wait(15) for role in job.roles] == [125] * 4
         _, server, second, third = (role.log for role in job.roles)
         assert "lost the link to 10.77.0.1" in third
         assert "lost the link to" in (server if host == 2 else second)
-        assert fault == "cable" or "sidecar has died" in (second if host == 2 else server)
+        cause = {"cable": "lost the link", "frozen": "sidecar has not answered"}.get(
+            fault, "sidecar has died"
+        )
+        assert cause in (second if host == 2 else server)
 
 
 @pytest.mark.parametrize("options", [[], ["--optimizer"]])

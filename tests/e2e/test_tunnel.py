@@ -390,11 +390,3 @@ def test_a_dead_sidecar_ends_a_stubborn_command_and_its_children(start):
     os.kill(*sidecars(), signal.SIGKILL)
     assert program.wait(10) == 125
     wait_until(lambda: not os.path.exists(f"/proc/{child}"), "the child to end", 1)
-
-
-def test_a_frozen_sidecar_is_noticed(start):
-    server = serve(start, "serve_echo(listen())", "link.dead_timeout=5s")
-    (sidecar,) = sidecars()
-    os.kill(sidecar, signal.SIGSTOP)
-    assert server.wait(20) == 125 and "has not answered" in server.log
-    os.kill(sidecar, signal.SIGCONT)
