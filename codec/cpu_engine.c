@@ -1,6 +1,6 @@
 /* Runs tasks through a set of kernels, a tile at a time, so that hashing and copying find it in cache. */
 #include "codec/hash.h"
-#include "rotated.h"
+#include "kernels.h"
 
 #include <assert.h>
 #include <stdlib.h>

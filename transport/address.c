@@ -42,6 +42,15 @@ socklen_t gp_address_to_socket(const gp_address *address, struct sockaddr_storag
     return sizeof v6;
 }
 
+socklen_t gp_address_local(gp_address *address, int fd)
+{
+    struct sockaddr_storage storage = {0};
+    socklen_t size = sizeof storage;
+    bool known = getsockname(fd, (struct sockaddr *)&storage, &size) == 0 &&
+                 gp_address_from_socket(address, (struct sockaddr *)&storage, size);
+    return known ? size : 0;
+}
+
 bool gp_address_is_v4(const gp_address *address)
 {
     return memcmp(address->ip, v4_prefix, sizeof v4_prefix) == 0;

@@ -39,23 +39,12 @@ static bool is_closing(tcp_stream *stream)
     return uv_is_closing((uv_handle_t *)&stream->handle);
 }
 
-/* Returns the address's size, or 0. */
-static socklen_t read_local_address(int fd, gp_address *address)
-{
-    struct sockaddr_storage storage;
-    socklen_t size = sizeof storage;
-    if (getsockname(fd, (struct sockaddr *)&storage, &size) != 0)
-        return 0;
-    gp_address_from_socket(address, (struct sockaddr *)&storage, size);
-    return size;
-}
-
 static void established(tcp_stream *stream)
 {
     int fd = descriptor(stream);
     uv_tcp_nodelay(&stream->handle, 1);
     struct sockaddr_storage peer;
-    socklen_t size = read_local_address(fd, &stream->base.local);
+    socklen_t size = gp_address_local(&stream->base.local, fd);
     /* getpeername fails once the peer has reset, which it may do before we accept. */
     if (getpeername(fd, (struct sockaddr *)&peer, &size) == 0 ||
         getsockopt(fd, SOL_SOCKET, SO_PEERNAME, &peer, &size) == 0)
@@ -271,7 +260,7 @@ static int listen_at(uv_loop_t *loop, const gp_address *at, gp_listener **out)
         close_listener(&listener->base);
         return status;
     }
-    read_local_address(fd, &listener->base.local);
+    gp_address_local(&listener->base.local, fd);
     *out = &listener->base;
     return 0;
 }

@@ -126,7 +126,6 @@ class Result:
     test_loss: float
     accuracy: float
     weights: list[str]  # a hash for each worker
-    logs: list[str]
 
 
 def train(
@@ -135,13 +134,12 @@ def train(
     steps: int,
     options: Sequence[str] = (),
     on_step: Callable[[int, float], None] = lambda step, loss: None,
-    port: int = 9091,
 ) -> Result:
     """The reference job: the scheduler and the server on the first host, and a worker on each other one."""
     server, *hosts = network.hosts
     pauses = [WARM_STEPS, steps]
     arguments = [TRAIN, f"--steps={steps}", *options, "--pause-at", *map(str, pauses)]
-    with Job(server, gradpack, len(hosts), port=port) as job:
+    with Job(server, gradpack, len(hosts)) as job:
         job.start("scheduler", server)
         job.start("server", server)
         workers = [job.start("worker", host, *arguments) for host in hosts]
@@ -164,5 +162,4 @@ def train(
             test_loss=results[0]["test_loss"],
             accuracy=results[0]["accuracy"],
             weights=[result["weights"] for result in results],
-            logs=[role.log for role in job.roles],
         )

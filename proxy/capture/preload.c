@@ -61,14 +61,6 @@ static bool is_ours(int fd, int state)
     return geteuid() == ticket.user && gp_network_id() == ticket.network;
 }
 
-static bool own_address(int fd, gp_address *address)
-{
-    struct sockaddr_storage storage;
-    socklen_t size = sizeof storage;
-    return getsockname(fd, (struct sockaddr *)&storage, &size) == 0 &&
-           gp_address_from_socket(address, (struct sockaddr *)&storage, size);
-}
-
 /* Returns the control connection, or a negative errno. */
 static int ask(gp_request *request, gp_reply *reply)
 {
@@ -102,7 +94,7 @@ static int detour(int fd, int control, sa_family_t family, const gp_address *tar
     }
     int error = connect_to(fd, (struct sockaddr *)&address, size);
     gp_request report = {.kind = GP_ASK_CONNECTED};
-    if ((!error || error == EINPROGRESS || error == EINTR) && own_address(fd, &report.address))
+    if ((!error || error == EINPROGRESS || error == EINTR) && gp_address_local(&report.address, fd))
         gp_control_send(control, &report, sizeof report);
     return error;
 }
@@ -157,7 +149,8 @@ int gp_listen(int fd, int backlog)
         return -1;
     gp_request request = {.kind = GP_ASK_LISTEN, .v6_only = option(fd, IPPROTO_IPV6, IPV6_V6ONLY) == 1};
     gp_reply reply;
-    int control = is_ours(fd, TCP_LISTEN) && own_address(fd, &request.address) ? ask(&request, &reply) : -1;
+    int control =
+        is_ours(fd, TCP_LISTEN) && gp_address_local(&request.address, fd) ? ask(&request, &reply) : -1;
     if (control >= 0)
         close(control);
     errno = saved;

@@ -116,10 +116,9 @@ static void on_coded(gp_work *work)
     gp_link_update(pipeline->link);
 }
 
-void gp_pipeline_init(gp_pipeline *pipeline, gp_link *link, gp_pool *pool, gp_span (*emit)(gp_piece *piece),
-                      gp_stream *sink)
+void gp_pipeline_init(gp_pipeline *pipeline, gp_link *link, gp_span (*emit)(gp_piece *piece), gp_stream *sink)
 {
-    *pipeline = (gp_pipeline){.link = link, .pool = pool, .emit = emit, .sink = sink};
+    *pipeline = (gp_pipeline){.link = link, .emit = emit, .sink = sink};
     STAILQ_INIT(&pipeline->waiting);
 }
 
@@ -130,7 +129,7 @@ void gp_pipeline_push(gp_pipeline *pipeline, gp_piece *piece, void (*code)(gp_wo
     STAILQ_INSERT_TAIL(&pipeline->waiting, piece, next);
     if (code && (state || piece->frame.raw_size > LARGEST_INLINE)) {
         piece->work = (gp_work){.run = code, .done = on_coded, .state = state};
-        gp_pool_submit(pipeline->pool, &piece->work);
+        gp_pool_submit(pipeline->link->host->pool, &piece->work);
         return;
     }
     if (code)

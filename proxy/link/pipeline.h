@@ -26,7 +26,6 @@ typedef struct gp_piece {
 
 struct gp_pipeline {
     gp_link *link;
-    gp_pool *pool;
     /* Gets each piece in order, and returns the bytes to write for it, which may be none. */
     gp_span (*emit)(gp_piece *piece);
     gp_stream *sink;
@@ -42,7 +41,7 @@ gp_piece *gp_piece_new(size_t input_size);
 bool gp_piece_add_output(gp_piece *piece, size_t size);
 void gp_piece_free(gp_piece *piece);
 
-void gp_pipeline_init(gp_pipeline *pipeline, gp_link *link, gp_pool *pool, gp_span (*emit)(gp_piece *piece),
+void gp_pipeline_init(gp_pipeline *pipeline, gp_link *link, gp_span (*emit)(gp_piece *piece),
                       gp_stream *sink);
 /* Takes the piece. `code`, unless NULL, first runs on it: on the pool, or at once if it is small and
  * stateless. */

@@ -36,7 +36,7 @@ static gp_span emit(gp_piece *piece)
 
 void gp_receiver_init(gp_link *link)
 {
-    gp_pipeline_init(&link->receiver.pipeline, link, link->host->pool, emit, link->app);
+    gp_pipeline_init(&link->receiver.pipeline, link, emit, link->app);
 }
 
 /* A payload's buffer has room for the next header too. So a frame costs one read, and a paused link holds

@@ -56,7 +56,7 @@ static gp_span emit(gp_piece *piece)
 
 void gp_sender_init(gp_link *link)
 {
-    gp_pipeline_init(&link->sender.pipeline, link, link->host->pool, emit, link->wire);
+    gp_pipeline_init(&link->sender.pipeline, link, emit, link->wire);
 }
 
 static gp_piece *new_piece(gp_link *link, gp_frame_type type, size_t size)

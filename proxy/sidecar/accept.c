@@ -18,18 +18,13 @@ typedef struct gp_arrival {
     TAILQ_ENTRY(gp_arrival) entry;
 } gp_arrival;
 
-static void on_timer_closed(uv_handle_t *timer)
-{
-    free(timer->data);
-}
-
 static void end(gp_arrival *a)
 {
     gp_stream_abandon(a->wire, false);
     gp_stream_abandon(a->app, true);
     TAILQ_REMOVE(&a->node->arrivals, a, entry);
     a->node->arrival_count--;
-    uv_close((uv_handle_t *)&a->timer, on_timer_closed);
+    gp_free_with_timer(&a->timer);
     if (a->program.lease)
         gp_lease_unhold(a->program.lease);
 }

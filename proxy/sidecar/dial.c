@@ -21,14 +21,10 @@ typedef struct dial {
     gp_address caller;
     gp_route route; /* of a direct connection, and why it is one */
     const char *cause;
+    const struct gp_silence *silence; /* if one is remembered, the dial ends as it starts */
     bool timed_out;
     uv_timer_t timer;
 } dial;
-
-static void on_timer_closed(uv_handle_t *timer)
-{
-    free(timer->data);
-}
 
 static void end(dial *d)
 {
@@ -36,7 +32,7 @@ static void end(dial *d)
     gp_stream_abandon(d->wire, true);
     if (d->door)
         d->door->close(d->door);
-    uv_close((uv_handle_t *)&d->timer, on_timer_closed);
+    gp_free_with_timer(&d->timer);
     gp_lease_unhold(d->program.lease);
 }
 
@@ -82,7 +78,7 @@ static void remember_silence(gp_node *node, const gp_address *host, uint16_t por
     oldest->address.port = port;
 }
 
-static void without_link(dial *d, gp_route route, const char *cause, bool remembered)
+static void without_link(dial *d, gp_route route, const char *cause)
 {
     d->route = route;
     d->cause = cause;
@@ -92,8 +88,8 @@ static void without_link(dial *d, gp_route route, const char *cause, bool rememb
     if (d->node->config->require_sidecar) {
         warn_direct(d, "link.require refuses the connection");
         refuse(d, ECONNREFUSED);
-    } else if (remembered) {
-        if (find_silence(d->node, &d->target)->address.port == 0)
+    } else if (d->silence) {
+        if (d->silence->address.port == 0)
             warn_direct(d, "going direct");
         gp_client_reply(d->client, GP_TELL_DIRECT, 0, "");
         end(d);
@@ -107,7 +103,7 @@ static void on_silence(uv_timer_t *timer)
     dial *d = timer->data;
     d->timed_out = true;
     remember_silence(d->node, &d->target, d->target.port);
-    without_link(d, GP_ROUTE_NO_SIDECAR, "no answer within link.connect_timeout", false);
+    without_link(d, GP_ROUTE_NO_SIDECAR, "no answer within link.connect_timeout");
 }
 
 /* Any local process could knock, so only the address that the caller reported is let in. */
@@ -161,11 +157,11 @@ static void on_answer(void *owner, const gp_hello *answer, const char *error)
 {
     dial *d = owner;
     if (!answer) {
-        without_link(d, GP_ROUTE_NO_SIDECAR, error, false);
+        without_link(d, GP_ROUTE_NO_SIDECAR, error);
     } else if (answer->status == GP_HELLO_NO_VERSION || !gp_hello_version(answer)) {
-        without_link(d, GP_ROUTE_NO_SIDECAR, "it speaks no link version that this one does", false);
+        without_link(d, GP_ROUTE_NO_SIDECAR, "it speaks no link version that this one does");
     } else if (answer->status == GP_HELLO_NOT_SERVED) {
-        without_link(d, GP_ROUTE_NOT_UNDER_RUN, "", false);
+        without_link(d, GP_ROUTE_NOT_UNDER_RUN, "");
     } else if (answer->status != GP_HELLO_OK) {
         refuse(d, ECONNREFUSED);
     } else {
@@ -178,7 +174,7 @@ static void on_opened(void *owner, int status)
 {
     dial *d = owner;
     if (status < 0) {
-        without_link(d, GP_ROUTE_NO_SIDECAR, uv_strerror(status), false);
+        without_link(d, GP_ROUTE_NO_SIDECAR, uv_strerror(status));
         return;
     }
     d->ours = gp_node_hello(d->node);
@@ -191,8 +187,9 @@ static void start(dial *d)
 {
     static const gp_stream_events events = {.opened = on_opened};
     gp_node *node = d->node;
-    if (find_silence(node, &d->target)) {
-        without_link(d, GP_ROUTE_NO_SIDECAR, "it was silent a moment ago", true);
+    d->silence = find_silence(node, &d->target);
+    if (d->silence) {
+        without_link(d, GP_ROUTE_NO_SIDECAR, "it was silent a moment ago");
         return;
     }
     gp_address sidecar = d->target;

@@ -40,11 +40,6 @@ void gp_lease_warn(gp_lease *lease, gp_topic topic, const gp_address *host, cons
     gp_client_reply(lease->client, GP_TELL_WARNING, 0, text);
 }
 
-static void on_lease_closed(uv_handle_t *timer)
-{
-    free(timer->data);
-}
-
 void gp_lease_hold(gp_lease *lease)
 {
     lease->holds++;
@@ -59,7 +54,7 @@ void gp_lease_unhold(gp_lease *lease)
     gp_client_reply(lease->client, GP_TELL_SUMMARY, 0, summary);
     gp_client_close(lease->client);
     LIST_REMOVE(lease, entry);
-    uv_close((uv_handle_t *)&lease->timer, on_lease_closed);
+    gp_free_with_timer(&lease->timer);
 }
 
 static void on_drain_tick(uv_timer_t *timer)
@@ -112,29 +107,34 @@ static void on_run_request(void *owner, gp_client *client, const gp_request *req
     release(lease);
 }
 
-static const char *objection(const gp_node *node, const gp_request *request, char *text, size_t size)
+static void turn_away(gp_node *node, gp_client *client, const char *why)
 {
-    if (request->settings != node->settings)
-        return "this job's sidecar already runs on this node with other settings; give every role the same "
-               "ones";
-    if (!node->listen_error)
-        return NULL;
-    snprintf(text, size, "cannot listen for links on port %u: %s; choose another link.port or link.address",
-             (unsigned)node->config->link_port, strerror(-node->listen_error));
-    return text;
+    gp_client_reply(client, GP_TELL_FAILURE, 0, why);
+    gp_client_close(client);
+    if (LIST_EMPTY(&node->leases))
+        gp_node_stop(node);
 }
 
 void gp_lease_join(gp_node *node, gp_client *client, const gp_request *request)
 {
-    char text[256];
-    const char *problem = objection(node, request, text, sizeof text);
-    bool fatal = problem && (problem != text || node->config->require_sidecar);
-    gp_lease *lease = fatal ? NULL : malloc(sizeof *lease);
+    if (request->settings != node->settings) {
+        turn_away(node, client,
+                  "this job's sidecar already runs on this node with other settings; give every role the "
+                  "same ones");
+        return;
+    }
+    char no_port[256] = "";
+    if (node->listen_error)
+        snprintf(no_port, sizeof no_port,
+                 "cannot listen for links on port %u: %s; choose another link.port or link.address",
+                 (unsigned)node->config->link_port, strerror(-node->listen_error));
+    if (node->listen_error && node->config->require_sidecar) {
+        turn_away(node, client, no_port);
+        return;
+    }
+    gp_lease *lease = malloc(sizeof *lease);
     if (!lease) {
-        gp_client_reply(client, GP_TELL_FAILURE, 0, fatal ? problem : "the sidecar is out of memory");
-        gp_client_close(client);
-        if (LIST_EMPTY(&node->leases))
-            gp_node_stop(node);
+        turn_away(node, client, "the sidecar is out of memory");
         return;
     }
     /* Random, so that an orphan of an earlier sidecar's command matches no lease of this one. */
@@ -145,9 +145,9 @@ void gp_lease_join(gp_node *node, gp_client *client, const gp_request *request)
     client->handler = on_run_request;
     LIST_INSERT_HEAD(&node->leases, lease, entry);
     gp_client_reply(client, GP_TELL_JOINED, lease->id, "");
-    if (problem)
+    if (node->listen_error)
         gp_lease_warn(lease, GP_TOPIC_LINK_PORT, NULL, "%s. Connections to this node will go direct",
-                      problem);
+                      no_port);
 }
 
 gp_lease *gp_lease_find(gp_node *node, uint64_t id)

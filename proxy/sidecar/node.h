@@ -83,6 +83,8 @@ struct gp_node {
 
 /* sidecar.c */
 gp_hello gp_node_hello(const gp_node *node);
+/* Frees timer->data, which holds the timer, once libuv is done with it. */
+void gp_free_with_timer(uv_timer_t *timer);
 /* Takes no new work, and frees the link port and the control socket's name for a successor. */
 void gp_node_stop(gp_node *node);
 

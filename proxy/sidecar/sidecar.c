@@ -23,6 +23,16 @@ gp_hello gp_node_hello(const gp_node *node)
     };
 }
 
+static void on_timer_closed(uv_handle_t *timer)
+{
+    free(timer->data);
+}
+
+void gp_free_with_timer(uv_timer_t *timer)
+{
+    uv_close((uv_handle_t *)timer, on_timer_closed);
+}
+
 void gp_node_stop(gp_node *node)
 {
     if (node->stopped)

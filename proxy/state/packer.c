@@ -46,7 +46,7 @@ static void *find_or_add(gp_store *store, void **tree, const tensor_name *name, 
 
 static void leave_shared(gp_store *store, shared_tensor *shared)
 {
-    if (atomic_fetch_sub(&shared->links, 1) > 1)
+    if (--shared->links)
         return;
     for (size_t page = 0; page < page_count(&shared->name); page++)
         gp_pull_slot_clear(store, &shared->name, page, &shared->slots[page]);
@@ -97,7 +97,7 @@ static bool attach(gp_packer *packer, gp_tensor *tensor, const gp_mark *mark)
             find_or_add(packer->store, &packer->store->shared, &tensor->name, shared_size(&tensor->name));
         if (!tensor->shared)
             return false;
-        atomic_fetch_add(&tensor->shared->links, 1);
+        tensor->shared->links++;
         tensor->shared->far_links += !packer->same_node;
     }
     reserve_mirrors(packer, tensor);
@@ -145,7 +145,7 @@ gp_pack_plan gp_packer_plan(gp_tensor *tensor, uint64_t offset, uint32_t count)
     gp_pack_plan plan = {.tensor = tensor, .offset = offset, .count = count, .state = &tensor->pages[page]};
     if (tensor->shared) {
         plan.state = &tensor->shared->slots[page];
-        plan.links = atomic_load(&tensor->shared->links);
+        plan.links = tensor->shared->links;
         plan.readers = tensor->readers;
         plan.all_near = !tensor->shared->far_links;
         tensor->shared->was_complete |= plan.readers && plan.links >= plan.readers;

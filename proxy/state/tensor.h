@@ -36,7 +36,7 @@ typedef struct pull_page {
 
 typedef struct shared_tensor {
     tensor_name name;
-    atomic_uint links;
+    unsigned links;
     unsigned far_links; /* those that leave the node */
     bool was_complete;  /* every reader has had a link */
     pull_slot slots[];

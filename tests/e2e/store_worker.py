@@ -73,4 +73,4 @@ if options.store == "dist_async":
     store._barrier()
     pull()
 error = np.sum((out.asnumpy() - wanted) ** 2) / np.sum(total**2)  # squared, in steps
-print(json.dumps({"rank": store.rank, "history": history.hexdigest(), "error": error}), flush=True)
+print(json.dumps({"history": history.hexdigest(), "error": error}), flush=True)

@@ -27,10 +27,10 @@ def run(switch, options, gradpack=RUN, servers=1, environment=None):
     with Job(switch.hosts[0], gradpack, servers=servers) as job:
         job.environment |= environment or {}
         workers = launch(job, switch, options, servers)
-        results = [worker.next_report() | {"worker": worker} for worker in workers]
+        results = [worker.next_report() for worker in workers]
         job.finish()
         assert "warning:" not in "".join(role.log for role in job.roles)
-        return [result | {"log": result["worker"].log} for result in results]
+        return [result | {"log": worker.log} for result, worker in zip(results, workers, strict=True)]
 
 
 @pytest.mark.parametrize(
@@ -192,7 +192,7 @@ def test_a_failure_ends_every_role_and_is_named(switch, fault):
 
 
 @pytest.mark.parametrize("options", [[], ["--optimizer"]])
-def test_memory_is_bounded_and_flat_even_with_a_stalled_worker(switch, options):
+def test_memory_is_bounded_and_flat_even_with_a_stalled_server(switch, options):
     model, steps = 4000 * 4000 * 4, 24
     with Job(switch.hosts[0], [RELEASE, "run"]) as job:
         workers = launch(job, switch, ["--shape", "4000", "4000", "--pause", f"--steps={steps}", *options])

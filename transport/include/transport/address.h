@@ -19,6 +19,8 @@ typedef struct gp_address_name {
 /* False unless it is a whole IPv4 or IPv6 address. */
 bool gp_address_from_socket(gp_address *address, const struct sockaddr *from, socklen_t size);
 socklen_t gp_address_to_socket(const gp_address *address, struct sockaddr_storage *to);
+/* A socket's own address. Returns the size that the kernel gave for it, or 0 if it has no IP address. */
+socklen_t gp_address_local(gp_address *address, int fd);
 
 bool gp_address_is_v4(const gp_address *address);
 bool gp_address_is_any(const gp_address *address);
