@@ -166,8 +166,10 @@ static int search(const gp_key *table, int count, const char *name, const char *
 static void set_fallbacks(gp_config *config, int first, const gp_key *table, int count)
 {
     gp_config_error unused; /* a key with no fallback stays zero, which gp_config_check notices */
-    for (int i = 0; i < count; i++)
-        gp_config_set(config, first + i, table[i].fallback, (gp_origin){0}, &unused);
+    for (int i = 0; i < count; i++) {
+        bool parsed = gp_config_set(config, first + i, table[i].fallback, (gp_origin){0}, &unused);
+        assert(parsed || !table[i].fallback[0]);
+    }
 }
 
 void gp_config_defaults(gp_config *config)

@@ -6,6 +6,13 @@
 
 static const uint8_t v4_prefix[12] = {[10] = 0xFF, [11] = 0xFF};
 
+gp_address gp_address_of(const uint8_t ip[16], uint64_t port)
+{
+    gp_address address = {.port = (uint16_t)port};
+    memcpy(address.ip, ip, sizeof address.ip);
+    return address;
+}
+
 bool gp_address_from_socket(gp_address *address, const struct sockaddr *from, socklen_t size)
 {
     *address = (gp_address){0};

@@ -18,6 +18,7 @@ static void retire_first(gp_pump *pump, int status)
 {
     gp_write *write = pump->first;
     pump->first = next_of(write);
+    pump->queued -= write->bytes.size - pump->taken;
     pump->taken = 0;
     write->done(write, status);
 }
@@ -34,6 +35,7 @@ static void feed(gp_pump *pump)
         if (!taken)
             return;
         pump->taken += taken;
+        pump->queued -= taken;
     }
     if (pump->shut && !pump->finished && !pump->closing && !pump->write_status) {
         pump->finished = true;
@@ -75,8 +77,9 @@ void gp_pump_wake(gp_pump *pump)
 
 void gp_pump_end(gp_pump *pump, int status)
 {
-    if (!pump->ending)
-        pump->end_status = status;
+    if (pump->ending)
+        return;
+    pump->end_status = status;
     pump->ending = true;
     gp_pump_wake(pump);
 }
@@ -84,6 +87,7 @@ void gp_pump_end(gp_pump *pump, int status)
 void gp_pump_break(gp_pump *pump, int status)
 {
     pump->write_status = UV_EPIPE;
+    gp_pump_wake(pump);
     gp_pump_end(pump, status);
 }
 
@@ -106,6 +110,7 @@ static int write_bytes(gp_stream *stream, gp_write *write)
     else
         pump->first = write;
     pump->last = write;
+    pump->queued += write->bytes.size;
     gp_pump_wake(pump);
     return 0;
 }
@@ -140,24 +145,25 @@ static void close_stream(gp_stream *stream, bool abort)
 
 static void watch_peer(gp_stream *stream, unsigned seconds)
 {
-    (void)stream;
-    (void)seconds;
+    gp_stream *inner = ((gp_pump *)stream)->inner;
+    if (inner)
+        inner->ops->watch_peer(inner, seconds);
 }
 
-static uint64_t rate(gp_stream *stream)
+static gp_path path(gp_stream *stream)
 {
-    return ((gp_pump *)stream)->rate;
-}
-
-static double busy_seconds(gp_stream *stream)
-{
-    return ((gp_pump *)stream)->busy_seconds;
+    const gp_pump *pump = (gp_pump *)stream;
+    if (!pump->inner)
+        return pump->path;
+    gp_path out = pump->inner->ops->path(pump->inner);
+    out.busy_seconds += pump->path.busy_seconds;
+    return out;
 }
 
 void gp_pump_init(gp_pump *pump, uv_loop_t *loop, const gp_pump_ops *ops)
 {
-    static const gp_stream_ops stream_ops = {set_reading, write_bytes, shut_down,   close_stream,
-                                             watch_peer,  rate,        busy_seconds};
+    static const gp_stream_ops stream_ops = {set_reading,  write_bytes, shut_down,
+                                             close_stream, watch_peer,  path};
     *pump = (gp_pump){.base.ops = &stream_ops, .ops = ops};
     uv_idle_init(loop, &pump->turn);
     pump->turn.data = pump;

@@ -147,11 +147,11 @@ static void on_sent(void *owner, uint32_t size)
 {
     rdma_stream *s = owner;
     uint64_t now = size ? uv_hrtime() : s->busy_since;
-    s->pump.busy_seconds += (double)(now - s->busy_since) * 1e-9;
+    s->pump.path.busy_seconds += (double)(now - s->busy_since) * 1e-9;
     s->busy_since = now;
     s->completed += size;
     if (s->completed - s->timed_from >= TIMED_BYTES) {
-        s->pump.rate = (s->completed - s->timed_from) * 1000000000 / (uv_hrtime() - s->timed_since + 1);
+        s->pump.path.rate = (s->completed - s->timed_from) * 1000000000 / (uv_hrtime() - s->timed_since + 1);
         start_timing(s);
     }
     grant(s);

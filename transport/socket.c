@@ -11,6 +11,10 @@
 
 _Static_assert(sizeof(uv_write_t) <= sizeof((gp_write){0}.request), "a write holds libuv's request");
 
+enum {
+    RETRY_MS = 10
+};
+
 typedef union socket_handle {
     uv_handle_t any;
     uv_tcp_t tcp;
@@ -28,6 +32,7 @@ typedef struct socket_stream {
 typedef struct socket_listener {
     gp_listener base;
     socket_handle handle;
+    uv_timer_t retry;
     void (*accepted)(void *owner, gp_stream *stream);
     void *owner;
 } socket_listener;
@@ -71,6 +76,20 @@ static void on_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
     *buffer = (uv_buf_t){.base = (char *)span.data, .len = span.size};
 }
 
+/* A write that meets a reset uses up the error, and the next read then looks like a clean end. */
+static int end_status(socket_stream *stream, ssize_t result)
+{
+    struct tcp_info info;
+    if (result != UV_EOF)
+        return (int)result;
+    return stream->watched && !stream->shut &&
+                   getsockopt(descriptor(stream), IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) ==
+                       0 &&
+                   info.tcpi_state == TCP_CLOSE
+               ? UV_ECONNRESET
+               : 0;
+}
+
 static void on_read(uv_stream_t *handle, ssize_t size, const uv_buf_t *buffer)
 {
     socket_stream *stream = handle->data;
@@ -82,7 +101,7 @@ static void on_read(uv_stream_t *handle, ssize_t size, const uv_buf_t *buffer)
     } else if (size < 0) {
         uv_read_stop(handle);
         stream->ended = true;
-        stream->base.events->ended(stream->base.owner, size == UV_EOF ? 0 : (int)size);
+        stream->base.events->ended(stream->base.owner, end_status(stream, size));
     }
 }
 
@@ -176,31 +195,33 @@ static tcp_details details(gp_stream *base)
     return info;
 }
 
-/* The kernel keeps its latest reading that the sender did not hold back, or a higher one that it did. */
-static uint64_t rate(gp_stream *base)
-{
-    return details(base).delivery_rate;
-}
-
-static double busy_seconds(gp_stream *base)
+/* The kernel keeps its latest reading of the rate that the sender did not hold back, or a higher one that it
+ * did. */
+static gp_path path_to_peer(gp_stream *base)
 {
     tcp_details info = details(base);
-    return (double)(info.busy_us - info.receiver_limited_us) * 1e-6;
+    return (gp_path){info.delivery_rate, info.min_rtt == UINT32_MAX ? 0 : info.min_rtt * 1e-6,
+                     (double)(info.busy_us - info.receiver_limited_us) * 1e-6};
+}
+
+static void init_handle(uv_loop_t *loop, socket_handle *handle, uv_handle_type type, void *owner)
+{
+    if (type == UV_TCP)
+        uv_tcp_init(loop, &handle->tcp);
+    else
+        uv_pipe_init(loop, &handle->pipe, 0);
+    handle->any.data = owner;
 }
 
 static socket_stream *new_stream(uv_loop_t *loop, uv_handle_type type)
 {
-    static const gp_stream_ops ops = {set_reading, write_bytes, shut_down,   close_stream,
-                                      watch_peer,  rate,        busy_seconds};
+    static const gp_stream_ops ops = {set_reading,  write_bytes, shut_down,
+                                      close_stream, watch_peer,  path_to_peer};
     socket_stream *stream = calloc(1, sizeof *stream);
     if (!stream)
         return NULL;
     stream->base.ops = &ops;
-    if (type == UV_TCP)
-        uv_tcp_init(loop, &stream->handle.tcp);
-    else
-        uv_pipe_init(loop, &stream->handle.pipe, 0);
-    stream->handle.any.data = stream;
+    init_handle(loop, &stream->handle, type, stream);
     return stream;
 }
 
@@ -243,20 +264,29 @@ static int dial(const gp_transport *self, uv_loop_t *loop, const gp_address *to,
     return 0;
 }
 
+static void on_retry(uv_timer_t *retry);
+
 static void on_connection(uv_stream_t *handle, int status)
 {
     socket_listener *listener = handle->data;
     if (status < 0)
         return;
     socket_stream *stream = new_stream(handle->loop, handle->type);
-    if (!stream) /* libuv would stop accepting for good, and the job would hang in silence */
-        abort();
+    if (!stream) { /* libuv holds the connection, and offers no other until it is taken */
+        uv_timer_start(&listener->retry, on_retry, RETRY_MS, 0);
+        return;
+    }
     if (uv_accept(handle, (uv_stream_t *)&stream->handle) < 0) {
         close_stream(&stream->base, false);
         return;
     }
     established(stream);
     listener->accepted(listener->owner, &stream->base);
+}
+
+static void on_retry(uv_timer_t *retry)
+{
+    on_connection((uv_stream_t *)&((socket_listener *)retry->data)->handle, 0);
 }
 
 static int start_accepting(gp_listener *base, void (*accepted)(void *owner, gp_stream *stream), void *owner)
@@ -267,14 +297,33 @@ static int start_accepting(gp_listener *base, void (*accepted)(void *owner, gp_s
     return uv_listen((uv_stream_t *)&listener->handle, SOMAXCONN, on_connection);
 }
 
+static void on_retry_closed(uv_handle_t *retry)
+{
+    free(retry->data);
+}
+
 static void on_listener_closed(uv_handle_t *handle)
 {
-    free(handle->data);
+    uv_close((uv_handle_t *)&((socket_listener *)handle->data)->retry, on_retry_closed);
 }
 
 static void close_listener(gp_listener *base)
 {
-    uv_close((uv_handle_t *)&((socket_listener *)base)->handle, on_listener_closed);
+    socket_listener *listener = (socket_listener *)base;
+    uv_timer_stop(&listener->retry);
+    uv_close(&listener->handle.any, on_listener_closed);
+}
+
+static socket_listener *new_listener(uv_loop_t *loop, uv_handle_type type)
+{
+    socket_listener *listener = calloc(1, sizeof *listener);
+    if (!listener)
+        return NULL;
+    listener->base = (gp_listener){.accept = start_accepting, .close = close_listener};
+    init_handle(loop, &listener->handle, type, listener);
+    uv_timer_init(loop, &listener->retry);
+    listener->retry.data = listener;
+    return listener;
 }
 
 static int listening_socket(const gp_address *at)
@@ -308,14 +357,11 @@ static int listen_at(const gp_transport *self, uv_loop_t *loop, const gp_address
     int fd = gp_tcp_listening_socket(at);
     if (fd < 0)
         return fd;
-    socket_listener *listener = calloc(1, sizeof *listener);
+    socket_listener *listener = new_listener(loop, UV_TCP);
     if (!listener) {
         close(fd);
         return UV_ENOMEM;
     }
-    listener->base = (gp_listener){.accept = start_accepting, .close = close_listener};
-    uv_tcp_init(loop, &listener->handle.tcp);
-    listener->handle.any.data = listener;
     int status = uv_tcp_open(&listener->handle.tcp, fd);
     if (status < 0) {
         close(fd);
@@ -370,12 +416,9 @@ static void remove_if_stale(const char *path)
 
 int gp_unix_listen(uv_loop_t *loop, const char *path, gp_listener **out)
 {
-    socket_listener *listener = calloc(1, sizeof *listener);
+    socket_listener *listener = new_listener(loop, UV_NAMED_PIPE);
     if (!listener)
         return UV_ENOMEM;
-    listener->base = (gp_listener){.accept = start_accepting, .close = close_listener};
-    uv_pipe_init(loop, &listener->handle.pipe, 0);
-    listener->handle.any.data = listener;
     remove_if_stale(path);
     int status = uv_pipe_bind(&listener->handle.pipe, path);
     if (status < 0)

@@ -13,8 +13,7 @@ enum {
 };
 
 typedef struct tls_stream {
-    gp_pump pump;
-    gp_stream *inner;
+    gp_pump pump; /* its inner stream is NULL once that is closing */
     SSL *ssl;
     BIO *rings;
     gp_write write; /* its bytes are empty while it is idle */
@@ -22,14 +21,11 @@ typedef struct tls_stream {
     unsigned parts;    /* of the pump, the inner stream and the timer, those that have yet to close */
     unsigned records;  /* under the present key */
     bool wants_notice; /* the close_notify has yet to find room */
-    bool inner_ended, inner_closing, broken;
+    bool inner_ended, broken;
     int inner_status;
-    const char *fault;
     size_t at, size;
     uint8_t plain[RECORD];
 } tls_stream;
-
-static gp_stream_ops stream_ops;
 
 static void release(tls_stream *s)
 {
@@ -47,10 +43,11 @@ static void on_timer_closed(uv_handle_t *timer)
 
 static void close_inner(tls_stream *s, bool abort)
 {
-    if (s->inner_closing)
+    gp_stream *inner = s->pump.inner;
+    if (!inner)
         return;
-    s->inner_closing = true;
-    s->inner->ops->close(s->inner, abort);
+    s->pump.inner = NULL;
+    inner->ops->close(inner, abort);
     uv_close((uv_handle_t *)&s->linger, on_timer_closed);
 }
 
@@ -75,13 +72,13 @@ static bool went_well(tls_stream *s, int result)
         gp_pump_end(&s->pump, 0);
     } else if (kind == SSL_ERROR_WANT_READ &&
                s->inner_ended) { /* with no close_notify, it may have been cut */
-        s->fault = SSL_is_init_finished(s->ssl) || !BIO_number_written(SSL_get_wbio(s->ssl))
-                       ? NULL
-                       : "it ended the TLS handshake; give every node the same [tls] section";
+        s->pump.base.fault = SSL_is_init_finished(s->ssl) || !BIO_number_written(SSL_get_wbio(s->ssl))
+                                 ? NULL
+                                 : "it ended the TLS handshake; give every node the same [tls] section";
         s->broken = true;
-        gp_pump_break(&s->pump, s->inner_status ? s->inner_status : UV_ECONNRESET);
+        gp_pump_break(&s->pump, s->inner_status ? s->inner_status : UV_EPIPE);
     } else if (kind != SSL_ERROR_NONE && kind != SSL_ERROR_WANT_READ && kind != SSL_ERROR_WANT_WRITE) {
-        s->fault = describe(s, ERR_peek_error());
+        s->pump.base.fault = describe(s, ERR_peek_error());
         s->broken = true;
         gp_pump_break(&s->pump, -EBADMSG);
     }
@@ -92,7 +89,8 @@ static bool went_well(tls_stream *s, int result)
 /* Every event ends with it. */
 static void steer(tls_stream *s)
 {
-    if (s->inner_closing)
+    gp_stream *inner = s->pump.inner;
+    if (!inner)
         return;
     if (!s->broken && !SSL_is_init_finished(s->ssl) && went_well(s, SSL_do_handshake(s->ssl)))
         gp_pump_wake(&s->pump);
@@ -103,7 +101,7 @@ static void steer(tls_stream *s)
     ERR_clear_error();
     if (size > 0) {
         s->write.bytes = (gp_span){(uint8_t *)bytes, (size_t)size};
-        if (s->inner->ops->write(s->inner, &s->write) < 0) {
+        if (inner->ops->write(inner, &s->write) < 0) {
             s->write.bytes.size = 0;
             s->pump.write_status = UV_EPIPE;
             gp_pump_wake(&s->pump);
@@ -112,7 +110,7 @@ static void steer(tls_stream *s)
     if (s->pump.closing && !s->write.bytes.size)
         close_inner(s, false);
     else
-        s->inner->ops->set_reading(s->inner, BIO_ctrl_get_write_guarantee(s->rings) > 0);
+        inner->ops->set_reading(inner, BIO_ctrl_get_write_guarantee(s->rings) > 0);
 }
 
 static void on_written(gp_write *write, int status)
@@ -222,31 +220,6 @@ static void destroy(gp_pump *pump)
     release((tls_stream *)pump);
 }
 
-static gp_stream *inner_of(gp_stream *stream)
-{
-    tls_stream *s = (tls_stream *)stream;
-    return s->inner_closing ? NULL : s->inner;
-}
-
-static void watch_peer(gp_stream *stream, unsigned seconds)
-{
-    gp_stream *inner = inner_of(stream);
-    if (inner)
-        inner->ops->watch_peer(inner, seconds);
-}
-
-static uint64_t rate(gp_stream *stream)
-{
-    gp_stream *inner = inner_of(stream);
-    return inner ? inner->ops->rate(inner) : 0;
-}
-
-static double busy_seconds(gp_stream *stream)
-{
-    gp_stream *inner = inner_of(stream);
-    return inner ? inner->ops->busy_seconds(inner) : 0;
-}
-
 gp_stream *gp_tls_wrap(gp_tls *tls, uv_loop_t *loop, gp_stream *inner, bool dialled)
 {
     static const gp_pump_ops ops = {take, finish, peek, consume, close_stream, destroy};
@@ -265,12 +238,9 @@ gp_stream *gp_tls_wrap(gp_tls *tls, uv_loop_t *loop, gp_stream *inner, bool dial
         SSL_set_session_id_context(ssl, (const unsigned char *)"link", 4);
     (dialled ? SSL_set_connect_state : SSL_set_accept_state)(ssl);
     gp_pump_init(&s->pump, loop, &ops);
-    stream_ops = *s->pump.base.ops;
-    stream_ops.watch_peer = watch_peer;
-    stream_ops.rate = rate;
-    stream_ops.busy_seconds = busy_seconds;
-    s->pump.base = (gp_stream){.ops = &stream_ops, .local = inner->local, .remote = inner->remote};
-    s->inner = inner;
+    s->pump.base.local = inner->local;
+    s->pump.base.remote = inner->remote;
+    s->pump.inner = inner;
     s->ssl = ssl;
     s->write.done = on_written;
     s->parts = 3;
@@ -280,9 +250,4 @@ gp_stream *gp_tls_wrap(gp_tls *tls, uv_loop_t *loop, gp_stream *inner, bool dial
     ERR_clear_error();
     steer(s);
     return &s->pump.base;
-}
-
-const char *gp_tls_fault(const gp_stream *stream)
-{
-    return stream->ops == &stream_ops ? ((const tls_stream *)stream)->fault : NULL;
 }

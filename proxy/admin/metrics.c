@@ -75,7 +75,9 @@ void gp_metrics_print(const gp_metrics *m, FILE *out)
         fprintf(out, "gradpack_connections_total{route=\"%s\"} %" PRIu64 "\n", routes[route],
                 m->tally.connections[route]);
     print_one(out, "links", "gauge", "Open links.", m->links);
-    print_one(out, "lost_links_total", "counter", "Links that broke.", m->lost_links);
+    print_one(out, "broken_links", "gauge", "Links that are waiting to resume.", m->broken_links);
+    print_one(out, "resumptions_total", "counter", "Times that a link has resumed.", m->tally.resumptions);
+    print_one(out, "lost_links_total", "counter", "Links that broke for good.", m->lost_links);
     print_one(out, "stalls", "gauge", "Local programs that are stalled.", m->stalls);
     print_one(out, "state_bytes", "gauge", "Memory of residuals and mirrors.", m->state_bytes);
     print_one(out, "reloads_total", "counter", "Reloads of the settings that took effect.", m->reloads);

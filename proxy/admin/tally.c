@@ -1,6 +1,7 @@
 #include "admin/tally.h"
 #include "phrase.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum {
@@ -48,6 +49,7 @@ void gp_tally_add(gp_tally *sum, const gp_tally *more)
         sum->sent_by_reason[i] += more->sent_by_reason[i];
     for (int i = 0; i < GP_ROUTE_COUNT; i++)
         sum->connections[i] += more->connections[i];
+    sum->resumptions += more->resumptions;
 }
 
 void gp_tally_describe(const gp_tally *tally, bool shadow, char *text, size_t size)
@@ -69,6 +71,10 @@ void gp_tally_describe(const gp_tally *tally, bool shadow, char *text, size_t si
     if (ratio >= 1.05)
         snprintf(verdict.text, sizeof verdict.text, "%.1fx fewer bytes, %.16s saved", ratio,
                  bytes(raw - wire).text);
-    snprintf(text, size, "%s: sent %s, received %s%s", verdict.text, flow(tally->sent).text,
-             flow(tally->received).text, exact_shares(tally, tally->sent.wire).text);
+    char resumed[48] = "";
+    if (tally->resumptions)
+        snprintf(resumed, sizeof resumed, "; links resumed %" PRIu64 " time%s", tally->resumptions,
+                 tally->resumptions == 1 ? "" : "s");
+    snprintf(text, size, "%s: sent %s, received %s%s%s", verdict.text, flow(tally->sent).text,
+             flow(tally->received).text, resumed, exact_shares(tally, tally->sent.wire).text);
 }

@@ -41,12 +41,26 @@ int gp_ask(gp_request *request, gp_reply *reply)
     request->servers = gp_number_from_environment("DMLC_NUM_SERVER", MOST_NODES);
     request->worker = role && strcmp(role, "worker") == 0;
     request->server = role && strcmp(role, "server") == 0;
+    int cancelling;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling); /* the sidecar's timeouts bound this wait */
     int control = gp_control_connect(ticket.sidecar);
-    if (control < 0 || (gp_control_send(control, request, sizeof *request) &&
-                        gp_control_receive(control, reply, sizeof *reply)))
-        return control;
+    if (control >= 0 && !(gp_control_send(control, request, sizeof *request) &&
+                          gp_control_receive(control, reply, sizeof *reply))) {
+        close(control);
+        control = -ECONNREFUSED;
+    }
+    pthread_setcancelstate(cancelling, NULL);
+    return control;
+}
+
+/* A child that another thread has forked meanwhile holds the socket too, so closing would not end it. */
+void gp_ask_hang_up(int control)
+{
+    int cancelling;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
+    shutdown(control, SHUT_RDWR);
     close(control);
-    return -ECONNREFUSED;
+    pthread_setcancelstate(cancelling, NULL);
 }
 
 bool gp_ask_is_orphan(void)

@@ -96,18 +96,24 @@ static int try_direct(int fd, int control, const struct sockaddr *address, sockl
     return error;
 }
 
+static void hang_up(void *control)
+{
+    gp_ask_hang_up(*(int *)control);
+}
+
 static int capture(int fd, const struct sockaddr *address, socklen_t size, const gp_address *target)
 {
     gp_reply reply = {0};
-    int control = gp_ask(&(gp_request){.kind = GP_ASK_CONNECT, .address = *target}, &reply);
+    int error, control = gp_ask(&(gp_request){.kind = GP_ASK_CONNECT, .address = *target}, &reply);
     if (control < 0)
         return gp_ask_is_orphan() ? connect_to(fd, address, size) : -control;
-    int error = reply.kind == GP_TELL_DETOUR
-                    ? detour(fd, control, address->sa_family, target, (uint16_t)reply.number)
-                : reply.kind == GP_TELL_TRY_DIRECT ? try_direct(fd, control, address, size)
-                : reply.kind == GP_TELL_DIRECT     ? connect_directly(fd, address, size)
-                                                   : (int)reply.number;
-    close(control);
+    pthread_cleanup_push(hang_up, &control); /* a direct connect may take minutes, and be cancelled */
+    error = reply.kind == GP_TELL_DETOUR
+                ? detour(fd, control, address->sa_family, target, (uint16_t)reply.number)
+            : reply.kind == GP_TELL_TRY_DIRECT ? try_direct(fd, control, address, size)
+            : reply.kind == GP_TELL_DIRECT     ? connect_directly(fd, address, size)
+                                               : (int)reply.number;
+    pthread_cleanup_pop(true);
     return error;
 }
 
@@ -136,7 +142,7 @@ static uint64_t tell_of_port(int fd, gp_request_kind kind, int state)
         is_ours(fd, state) && gp_address_local(&request.address, fd) ? gp_ask(&request, &reply) : -1;
     if (control < 0)
         return 0;
-    close(control);
+    gp_ask_hang_up(control);
     return reply.number;
 }
 
@@ -144,10 +150,13 @@ int gp_listen(int fd, int backlog)
 {
     int saved = errno;
     load_once();
+    int cancelling;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling); /* listen is no cancellation point */
     poll(NULL, 0, (int)tell_of_port(fd, GP_ASK_WILL_LISTEN, TCP_CLOSE));
-    if (real_listen(fd, backlog) != 0)
-        return -1;
-    tell_of_port(fd, GP_ASK_LISTEN, TCP_LISTEN);
-    errno = saved;
-    return 0;
+    int error = real_listen(fd, backlog) == 0 ? 0 : errno;
+    if (!error)
+        tell_of_port(fd, GP_ASK_LISTEN, TCP_LISTEN);
+    pthread_setcancelstate(cancelling, NULL);
+    errno = error ? error : saved;
+    return error ? -1 : 0;
 }

@@ -61,7 +61,7 @@ static void claim(listener *l)
     gp_reply reply;
     int control = gp_ask(&(gp_request){.kind = GP_ASK_LISTEN, .verbs = true, .address = l->address}, &reply);
     if (control >= 0)
-        close(control);
+        gp_ask_hang_up(control);
     l->of_byteps = true;
 }
 
@@ -169,7 +169,7 @@ GP_EXPORT int rdma_resolve_addr(struct rdma_cm_id *id, struct sockaddr *src_addr
                               reply.kind == GP_TELL_DETOUR ? (uint16_t)reply.number : 0, timeout_ms);
     int error = errno;
     if (control >= 0)
-        close(control);
+        gp_ask_hang_up(control);
     errno = error;
     return status;
 }

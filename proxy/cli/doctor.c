@@ -56,13 +56,6 @@ __attribute__((format(printf, 3, 4))) static void say(verdict v, const char *top
     failed |= v == FAIL;
 }
 
-static gp_address address_of(const uint8_t ip[16], uint64_t port)
-{
-    gp_address address = {.port = (uint16_t)port};
-    memcpy(address.ip, ip, sizeof address.ip);
-    return address;
-}
-
 static int try_to_listen(gp_address at)
 {
     int fd = gp_tcp_listening_socket(&at);
@@ -81,7 +74,7 @@ static bool sidecar_has(uint16_t port)
 
 static void check_ports(bool serving)
 {
-    gp_address link = address_of(config.link_address, config.link_port);
+    gp_address link = gp_address_of(config.link_address, config.link_port);
     int status = try_to_listen(link);
     if (status == 0)
         say(OK, "ports", "link port %u is free", link.port);
@@ -93,7 +86,7 @@ static void check_ports(bool serving)
             link.port, strerror(-status));
     status = serving || config.http == GP_NEVER
                  ? 0
-                 : try_to_listen(address_of(config.admin_address, config.admin_port));
+                 : try_to_listen(gp_address_of(config.admin_address, config.admin_port));
     if (status < 0)
         say(config.http == GP_ALWAYS ? FAIL : NOTE, "ports",
             "HTTP port %u: %s; a new sidecar needs another admin.port or admin.address",
@@ -118,7 +111,7 @@ static void check_rdma(void)
 {
     gp_verbs_text why;
     const gp_verbs *verbs = gp_sidecar_load_verbs(&why);
-    gp_address address = address_of(config.link_address, 0);
+    gp_address address = gp_address_of(config.link_address, 0);
     int status =
         verbs ? verbs->find(&(gp_verbs_wish){config.rdma_device, (int)config.rdma_port, config.rdma_gid},
                             &address)
@@ -160,7 +153,7 @@ static double check_engine(void)
     else
         say(needed ? FAIL : OK, "gpu", "%s%s%s", needed ? "" : "not in use: ", choice.note.text,
             needed ? ", or set codec.engine = cpu" : "");
-    double threads = (double)gp_min(config.threads ? config.threads : 8, gp_cpu_limit()),
+    double threads = (double)gp_min(gp_sidecar_threads(&config), gp_cpu_limit()),
            rate = choice.cpu ? gp_probe_codec(&config, choice.cpu) : 0;
     gp_engine_close(&choice);
     return rate * threads;

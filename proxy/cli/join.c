@@ -91,6 +91,8 @@ static int ask_to_join(const gp_config *config, uint64_t settings, uint64_t name
                        pid_t *sidecar)
 {
     gp_request request = {.kind = GP_ASK_JOIN, .settings = settings, .job = own_job()};
+    /* With this set, ps-lite's scheduler gives a dead node's place to a new one. */
+    request.replaceable = gp_number_from_environment("PS_HEARTBEAT_TIMEOUT", INT32_MAX);
     int listener = config ? gp_control_listen(name) : -EADDRINUSE;
     if (listener < 0 && listener != -EADDRINUSE)
         return listener;
@@ -155,12 +157,13 @@ int gp_join_sidecar(gp_config *config, gp_ticket *ticket, pid_t *sidecar, gp_rep
                fd == -EPERM ? "another user holds its socket" : strerror(-fd));
         return -1;
     }
-    if (reply.kind != GP_TELL_JOINED) {
+    if (reply.kind != GP_TELL_JOINED && reply.kind != GP_TELL_JOINED_WITH_TLS) {
         gp_say("%s", reply.text);
         close(fd);
         return -1;
     }
     ticket->lease = reply.number;
+    welcome->kind = reply.kind;
     if (served) {
         snprintf(welcome->text, sizeof welcome->text, "using the serving sidecar: %.400s", reply.text);
         return fd;

@@ -3,6 +3,7 @@
 #include "child.h"
 #include "cli.h"
 #include "join.h"
+#include "preloadable.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -41,7 +42,7 @@ typedef enum outcome {
 
 static void tell_sidecar(const watch *w, gp_request_kind kind)
 {
-    gp_control_send(w->lease, &(gp_request){.kind = kind},
+    gp_control_send(w->lease, &(gp_request){.kind = kind, .failed = w->child.status != 0},
                     sizeof(gp_request)); /* a failure shows in reading */
 }
 
@@ -149,10 +150,12 @@ int gp_run_command(int argc, char **argv)
     watch w = {.patience_ms = config.dead_timeout_ms};
     gp_reply welcome;
     w.lease = gp_join_sidecar(&config, &ticket, &w.sidecar, &welcome);
-    char *preload = w.lease >= 0 ? gp_child_preload(gp_config_has_tls(&config)) : NULL;
+    char *preload = w.lease >= 0 ? gp_child_preload(welcome.kind == GP_TELL_JOINED_WITH_TLS) : NULL;
     bool ready = preload && (w.signals = take_signals(&mask)) >= 0;
-    if (ready)
+    if (ready) {
         gp_say("%s", welcome.text);
+        gp_warn_unless_preloadable(argv[optind]);
+    }
     bool started = ready && gp_child_start(&w.child, argv + optind, preload, &ticket, &mask);
     free(preload);
     return started ? supervise(&w) : GP_EXIT_FAILURE;

@@ -39,6 +39,7 @@ typedef struct gp_receiver {
     gp_key_traffic *key; /* of the frame being delivered; may be NULL */
 
     bool ended, reset; /* these frames have been read */
+    gp_fate fate;
 } gp_receiver;
 
 struct gp_link {
@@ -56,7 +57,8 @@ struct gp_link {
     const gp_link_events *events;
     void *owner;
 
-    bool finishing, dropped, vital;
+    bool finishing, dropped, vital, wire_ended;
+    unsigned fate_due; /* ticks for which the wire stays open, to tell what has become of the local program */
     char loss[128];
 };
 
@@ -74,7 +76,7 @@ gp_span gp_sender_buffer(gp_link *link);
 void gp_sender_take(gp_link *link, size_t size);
 /* Sends the part of a chunk that it holds, and takes no more. */
 void gp_sender_stop(gp_link *link);
-void gp_sender_signal(gp_link *link, gp_frame_type end_or_reset);
+void gp_sender_signal(gp_link *link, gp_frame_type empty_frame);
 
 void gp_receiver_init(gp_link *link);
 gp_span gp_receiver_buffer(gp_link *link);

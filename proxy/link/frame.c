@@ -71,7 +71,7 @@ const char *gp_frame_check_header(const uint8_t header[GP_FRAME_HEADER], uint64_
     *payload_size = gp_get32(header + AT_PAYLOAD_SIZE);
     if (gp_get16(header + AT_HEADER_CHECK) != (uint16_t)header_hash(header, sequence))
         return "a frame's header is damaged";
-    if (header[AT_TYPE] < GP_FRAME_LITERAL || header[AT_TYPE] > GP_FRAME_RESET ||
+    if (header[AT_TYPE] < GP_FRAME_LITERAL || header[AT_TYPE] > GP_FRAME_EXITED ||
         header[AT_CODING] > GP_CODING_PLANES)
         return "a frame has an unknown type or coding";
     return *payload_size > GP_FRAME_DESCRIPTION + GP_FRAME_MOST_RAW ? "a frame is too long" : NULL;
@@ -87,7 +87,7 @@ size_t gp_frame_plain_size(const gp_frame *frame)
 
 static bool data_fits(const gp_frame *frame)
 {
-    if (frame->type == GP_FRAME_END || frame->type == GP_FRAME_RESET)
+    if (frame->type >= GP_FRAME_END)
         return frame->coding == GP_CODING_PLAIN && frame->data_size == 0;
     if (frame->raw_size < 1 || frame->raw_size > GP_FRAME_MOST_RAW)
         return false;

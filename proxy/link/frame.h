@@ -9,6 +9,8 @@ typedef enum gp_frame_type {
     GP_FRAME_CHUNK = 2,
     GP_FRAME_END = 3,
     GP_FRAME_RESET = 4,
+    GP_FRAME_DIED = 5,
+    GP_FRAME_EXITED = 6,
 } gp_frame_type;
 
 typedef enum gp_coding {

@@ -1,6 +1,5 @@
 #include "link/hello.h"
 #include "codec/hash.h"
-#include "transport/tls.h"
 
 #include <stdlib.h>
 
@@ -19,13 +18,17 @@ enum {
     AT_RELEASE = 28,
     AT_WORKERS = 32,
     AT_KEY_DIGEST = 36,
+    AT_STREAM = 44,
+    AT_ATTEMPT = 60,
     SHORTEST_BODY = 20,
-    BODY_SIZE = 36,
+    INFORMING_BODY = 36,
+    BODY_SIZE = 56,
     CHECKSUM_SIZE = 8,
     FLAG_LOSSLESS = 1,
     FLAG_VERBS = 2,
     FLAG_SHADOW = 4,
     FLAG_PROBE = 8,
+    FLAG_RESUMABLE = 16,
     TLS_HANDSHAKE = 22, /* the first byte of one */
 };
 
@@ -76,13 +79,16 @@ void gp_hello_send(gp_stream *wire, const gp_hello *hello)
         gp_put16(bytes + AT_BODY_SIZE, BODY_SIZE);
         bytes[AT_STATUS] = (uint8_t)hello->status;
         bytes[AT_FLAGS] = (hello->lossless ? FLAG_LOSSLESS : 0) | (hello->verbs ? FLAG_VERBS : 0) |
-                          (hello->shadow ? FLAG_SHADOW : 0) | (hello->probe ? FLAG_PROBE : 0);
+                          (hello->shadow ? FLAG_SHADOW : 0) | (hello->probe ? FLAG_PROBE : 0) |
+                          (hello->resumable ? FLAG_RESUMABLE : 0);
         gp_put16(bytes + AT_PORT, hello->port);
         gp_put64(bytes + AT_MIRROR_LIMIT, hello->mirror_limit);
         gp_put64(bytes + AT_SIDECAR, hello->sidecar);
         memcpy(bytes + AT_RELEASE, hello->release, sizeof hello->release);
         gp_put32(bytes + AT_WORKERS, hello->workers);
         gp_put64(bytes + AT_KEY_DIGEST, hello->key_digest);
+        memcpy(bytes + AT_STREAM, hello->stream, sizeof hello->stream);
+        gp_put32(bytes + AT_ATTEMPT, hello->attempt);
         gp_put64(bytes + AT_BODY + BODY_SIZE, gp_hash(bytes, AT_BODY + BODY_SIZE, 0));
         out->write = (gp_write){.bytes = {bytes, sizeof out->bytes}, .done = on_sent};
         if (wire->ops->write(wire, &out->write) == 0)
@@ -126,10 +132,15 @@ static void report_whole(gp_hello_reader *reader)
         .mirror_limit = gp_get64(bytes + AT_MIRROR_LIMIT),
         .sidecar = gp_get64(bytes + AT_SIDECAR),
     };
-    if (gp_get16(bytes + AT_BODY_SIZE) >= BODY_SIZE) {
+    if (gp_get16(bytes + AT_BODY_SIZE) >= INFORMING_BODY) {
         memcpy(hello.release, bytes + AT_RELEASE, sizeof hello.release);
         hello.workers = gp_get32(bytes + AT_WORKERS);
         hello.key_digest = gp_get64(bytes + AT_KEY_DIGEST);
+    }
+    if (gp_get16(bytes + AT_BODY_SIZE) >= BODY_SIZE && bytes[AT_FLAGS] & FLAG_RESUMABLE) {
+        hello.resumable = true;
+        memcpy(hello.stream, bytes + AT_STREAM, sizeof hello.stream);
+        hello.attempt = gp_get32(bytes + AT_ATTEMPT);
     }
     report(reader, &hello, NULL);
 }
@@ -158,7 +169,7 @@ static void on_received(void *owner, size_t count)
 static void on_ended(void *owner, int status)
 {
     (void)status;
-    const char *fault = gp_tls_fault(((gp_hello_reader *)owner)->wire);
+    const char *fault = ((gp_hello_reader *)owner)->wire->fault;
     report(owner, NULL, fault ? fault : "it closed the connection without a hello");
 }
 

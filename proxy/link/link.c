@@ -5,6 +5,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+enum {
+    FATE_TICKS = 3
+};
+
 static void close_app(gp_link *link, bool abort)
 {
     link->receiver.pipeline.discarding = true;
@@ -14,7 +18,7 @@ static void close_app(gp_link *link, bool abort)
 
 const gp_totals *gp_link_totals(gp_link *link)
 {
-    double busy = link->wire ? link->wire->ops->busy_seconds(link->wire) : 0;
+    double busy = link->wire ? link->wire->ops->path(link->wire).busy_seconds : 0;
     if (busy > link->traffic.totals.link_seconds) /* a wire that is closing has forgotten */
         link->traffic.totals.link_seconds = busy;
     return &link->traffic.totals;
@@ -35,11 +39,16 @@ void gp_link_drop(gp_link *link)
     close_wire(link, true);
 }
 
+bool gp_link_is_vital(const gp_link *link)
+{
+    return gp_dissector_is_vital(&link->dissector) && !link->sender.stopped && !link->dropped;
+}
+
 void gp_link_fail(gp_link *link, const char *why)
 {
     if (!link->dropped) {
         snprintf(link->loss, sizeof link->loss, "%s", why);
-        link->vital = gp_dissector_is_vital(&link->dissector) && !link->sender.stopped;
+        link->vital = gp_link_is_vital(link);
     }
     gp_link_drop(link);
 }
@@ -57,7 +66,8 @@ static void destroy(gp_link *link)
     gp_packer_clear(&link->sender.packer);
     gp_unpacker_clear(&link->receiver.unpacker);
     gp_dissector_clear(&link->dissector);
-    link->events->closed(link->owner, link->loss[0] ? link->loss : NULL, link->vital);
+    link->events->closed(link->owner,
+                         &(gp_link_end){link->loss[0] ? link->loss : NULL, link->vital, link->receiver.fate});
     gp_traffic_clear(&link->traffic);
     free(link);
 }
@@ -71,8 +81,11 @@ static void wind_down(gp_link *link)
     if (s->reset || !r->pipeline.held)
         close_app(link, !r->ended);
     /* The wire closes only after the peer's shutdown, or a reset could overtake what we have sent. */
-    if (link->wire && STAILQ_EMPTY(&s->pipeline.waiting))
-        link->wire->ops->shutdown(link->wire);
+    if (!link->wire || link->fate_due || !STAILQ_EMPTY(&s->pipeline.waiting))
+        return;
+    link->wire->ops->shutdown(link->wire);
+    if (link->wire_ended && !s->pipeline.held)
+        close_wire(link, false);
 }
 
 static void steer(gp_link *link)
@@ -117,6 +130,9 @@ static void on_app_received(void *owner, size_t size)
 static void on_app_ended(void *owner, int status)
 {
     gp_link *link = owner;
+    /* A program's sockets close a moment before anyone can know how it ended. */
+    if (gp_link_is_vital(link) && !link->finishing && !link->receiver.ended && !link->receiver.reset)
+        link->fate_due = FATE_TICKS;
     gp_sender_stop(link);
     /* A write that met the app's reset has used up the error, and the read then looks like a clean end. */
     if (status == 0 && link->receiver.pipeline.write_error != -ECONNRESET)
@@ -149,10 +165,13 @@ static void on_wire_ended(void *owner, int status)
     gp_link *link = owner;
     if (!is_settled(link) && link->receiver.ended) /* the far program had finished; we have all it wrote */
         link->receiver.reset = true;
-    if (is_settled(link))
+    link->wire_ended = true;
+    if (!is_settled(link))
+        gp_link_fail(link, link->wire->fault ? link->wire->fault
+                           : status          ? strerror(-status)
+                                             : "its sidecar is gone");
+    else if (status)
         close_wire(link, false);
-    else
-        gp_link_fail(link, status ? strerror(-status) : "its sidecar is gone");
     gp_link_update(link);
 }
 
@@ -216,10 +235,24 @@ uint64_t gp_link_blocked_ms(const gp_link *link, bool wire)
     return pipeline->held ? gp_link_now(link) - pipeline->moved_ms : 0;
 }
 
-void gp_link_finish(gp_link *link)
+void gp_link_finish(gp_link *link, gp_fate fate)
 {
+    if (fate && !link->finishing && (gp_link_awaits_fate(link) || gp_link_is_vital(link)))
+        gp_sender_signal(link, fate == GP_FATE_DIED ? GP_FRAME_DIED : GP_FRAME_EXITED);
+    link->fate_due = 0;
     link->finishing = link->sender.active = true;
     if (!link->dropped)
+        steer(link);
+}
+
+bool gp_link_awaits_fate(const gp_link *link)
+{
+    return link->fate_due && !link->dropped;
+}
+
+void gp_link_tick(gp_link *link)
+{
+    if (gp_link_awaits_fate(link) && !--link->fate_due)
         steer(link);
 }
 

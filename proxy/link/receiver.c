@@ -102,7 +102,9 @@ static const char *prepare(gp_receiver *r, gp_piece *piece)
     const char *error = gp_frame_open(r->header, piece->input, r->sequence++, &piece->frame);
     if (error)
         return error;
-    if (r->reset || (r->ended && frame->type != GP_FRAME_RESET))
+    if (frame->type >= GP_FRAME_DIED)
+        r->fate = frame->type == GP_FRAME_DIED ? GP_FATE_DIED : GP_FATE_EXITED;
+    else if (r->reset || (r->ended && frame->type != GP_FRAME_RESET))
         return "a frame follows the end of the stream";
     r->ended |= frame->type == GP_FRAME_END;
     r->reset |= frame->type == GP_FRAME_RESET;

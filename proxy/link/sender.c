@@ -112,7 +112,7 @@ static gp_span emit(gp_piece *piece)
     if (piece->coding_seconds > 0)
         gp_pace_add_coding(&link->sender.pace, frame->raw_size, piece->coding_seconds);
     if (bytes.size >= SMALLEST_TIMED && !link->sender.packer.same_node)
-        gp_pace_add_link_rate(&link->sender.pace, link->wire->ops->rate(link->wire));
+        gp_pace_add_link_rate(&link->sender.pace, link->wire->ops->path(link->wire).rate);
     if (piece->reason == GP_EXACT_MISSING_WORKER && !piece->plan.was_complete)
         link->events->missing_workers(link->owner, piece->plan.links, piece->plan.readers);
     return bytes;
@@ -283,10 +283,11 @@ void gp_sender_stop(gp_link *link)
     s->chunk = NULL;
 }
 
-void gp_sender_signal(gp_link *link, gp_frame_type end_or_reset)
+void gp_sender_signal(gp_link *link, gp_frame_type empty_frame)
 {
-    *(end_or_reset == GP_FRAME_END ? &link->sender.ended : &link->sender.reset) = true;
-    gp_piece *piece = new_piece(link, end_or_reset, 0, 1);
+    link->sender.ended |= empty_frame == GP_FRAME_END;
+    link->sender.reset |= empty_frame == GP_FRAME_RESET;
+    gp_piece *piece = new_piece(link, empty_frame, 0, 1);
     if (piece)
         gp_pipeline_push(&link->sender.pipeline, piece, NULL, NULL);
 }

@@ -1,49 +1,129 @@
+/* libuv's own pool aborts the process if it cannot start a thread. */
 #include "pool/pool.h"
 
-#include <stdio.h>
-#include <stdlib.h>
+#include <signal.h>
 
-void gp_pool_init(gp_pool *pool, uv_loop_t *loop, unsigned threads)
+enum {
+    STACK_SIZE = 4 << 20 /* coders keep whole chunks there */
+};
+
+static gp_work *take_first(struct gp_work_queue *queue)
 {
-    char text[16];
-    snprintf(text, sizeof text, "%u", threads);
-    setenv("UV_THREADPOOL_SIZE", text, 1);
-    pool->loop = loop;
-    for (size_t i = 0; i < sizeof pool->queues / sizeof *pool->queues; i++)
-        STAILQ_INIT(&pool->queues[i]);
+    gp_work *work = STAILQ_FIRST(queue);
+    if (work)
+        STAILQ_REMOVE_HEAD(queue, turn);
+    return work;
 }
 
-static struct gp_work_queue *queue_of(const gp_work *work)
+static void *work_on(void *owner)
+{
+    gp_pool *pool = owner;
+    pthread_mutex_lock(&pool->lock);
+    while (!pool->closing) {
+        gp_work *work = take_first(&pool->runnable);
+        if (!work) {
+            pthread_cond_wait(&pool->has_work, &pool->lock);
+            continue;
+        }
+        pthread_mutex_unlock(&pool->lock);
+        work->run(work);
+        pthread_mutex_lock(&pool->lock);
+        STAILQ_INSERT_TAIL(&pool->finished, work, turn);
+        pthread_mutex_unlock(&pool->lock);
+        uv_async_send(&pool->news);
+        pthread_mutex_lock(&pool->lock);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+static struct gp_work_queue *queue_of(gp_pool *pool, const gp_work *work)
 {
     uint64_t hash = (uint64_t)(uintptr_t)work->state * 0x9E3779B97F4A7C15U;
-    return &work->pool->queues[hash >> (64 - GP_POOL_QUEUE_BITS)];
+    return &pool->queues[hash >> (64 - GP_POOL_QUEUE_BITS)];
 }
 
-static void on_thread(uv_work_t *request)
+static void start(gp_pool *pool, gp_work *work)
 {
-    gp_work *work = request->data;
-    work->run(work);
-}
-
-static void on_done(uv_work_t *request, int status)
-{
-    (void)status;
-    gp_work *work = request->data;
-    if (work->state) {
-        struct gp_work_queue *queue = queue_of(work);
-        STAILQ_REMOVE_HEAD(queue, waiting);
-        if (!STAILQ_EMPTY(queue))
-            uv_queue_work(work->pool->loop, &STAILQ_FIRST(queue)->request, on_thread, on_done);
+    if (!pool->thread_count) {
+        work->run(work);
+        STAILQ_INSERT_TAIL(&pool->finished, work, turn);
+        uv_async_send(&pool->news);
+        return;
     }
-    work->done(work);
+    pthread_mutex_lock(&pool->lock);
+    STAILQ_INSERT_TAIL(&pool->runnable, work, turn);
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_signal(&pool->has_work);
+}
+
+static void on_news(uv_async_t *news)
+{
+    gp_pool *pool = news->data;
+    struct gp_work_queue finished = STAILQ_HEAD_INITIALIZER(finished);
+    pthread_mutex_lock(&pool->lock);
+    STAILQ_CONCAT(&finished, &pool->finished);
+    pthread_mutex_unlock(&pool->lock);
+    for (gp_work *work; (work = take_first(&finished));) {
+        if (work->state) {
+            struct gp_work_queue *queue = queue_of(pool, work);
+            STAILQ_REMOVE_HEAD(queue, waiting);
+            if (!STAILQ_EMPTY(queue))
+                start(pool, STAILQ_FIRST(queue));
+        }
+        if (!--pool->unfinished)
+            uv_unref((uv_handle_t *)news);
+        work->done(work);
+    }
 }
 
 void gp_pool_submit(gp_pool *pool, gp_work *work)
 {
-    work->pool = pool;
-    work->request.data = work;
+    if (!pool->unfinished++)
+        uv_ref((uv_handle_t *)&pool->news);
     if (work->state)
-        STAILQ_INSERT_TAIL(queue_of(work), work, waiting);
-    if (!work->state || STAILQ_FIRST(queue_of(work)) == work)
-        uv_queue_work(pool->loop, &work->request, on_thread, on_done);
+        STAILQ_INSERT_TAIL(queue_of(pool, work), work, waiting);
+    if (!work->state || STAILQ_FIRST(queue_of(pool, work)) == work)
+        start(pool, work);
+}
+
+static void start_threads(gp_pool *pool, unsigned threads)
+{
+    pthread_attr_t attributes;
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    while (pool->thread_count < threads && pool->thread_count < GP_POOL_MOST_THREADS &&
+           pthread_create(&pool->threads[pool->thread_count], &attributes, work_on, pool) == 0)
+        pool->thread_count++;
+    pthread_attr_destroy(&attributes);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+}
+
+bool gp_pool_init(gp_pool *pool, uv_loop_t *loop, unsigned threads)
+{
+    *pool = (gp_pool){.loop = loop, .lock = PTHREAD_MUTEX_INITIALIZER, .has_work = PTHREAD_COND_INITIALIZER};
+    if (uv_async_init(loop, &pool->news, on_news) < 0)
+        return false;
+    pool->news.data = pool;
+    uv_unref((uv_handle_t *)&pool->news);
+    STAILQ_INIT(&pool->runnable);
+    STAILQ_INIT(&pool->finished);
+    for (size_t i = 0; i < sizeof pool->queues / sizeof *pool->queues; i++)
+        STAILQ_INIT(&pool->queues[i]);
+    start_threads(pool, threads);
+    return true;
+}
+
+void gp_pool_close(gp_pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    pool->closing = true;
+    pthread_cond_broadcast(&pool->has_work);
+    pthread_mutex_unlock(&pool->lock);
+    for (unsigned i = 0; i < pool->thread_count; i++)
+        pthread_join(pool->threads[i], NULL);
+    uv_close((uv_handle_t *)&pool->news, NULL);
 }

@@ -46,6 +46,7 @@ static gp_hello answer(gp_arrival *a, gp_hello_status status)
     ours.status = status;
     ours.port = a->theirs.port;
     ours.verbs = a->theirs.verbs;
+    ours.resumable = a->theirs.resumable && a->theirs.sidecar != ours.sidecar; /* loopback does not break */
     if (status != GP_HELLO_NO_VERSION)
         ours.oldest = ours.newest = gp_hello_version(&a->theirs);
     gp_hello_send(a->wire, &ours);
@@ -99,12 +100,31 @@ static void on_app_opened(void *owner, int status)
 {
     gp_arrival *a = owner;
     if (status < 0) {
+        gp_lease_warn_of_shortage(a->program.lease, status);
         decline(a, GP_HELLO_REFUSED);
         return;
     }
     gp_hello ours = answer(a, GP_HELLO_OK);
-    gp_lease_carry(&a->program, a->app, a->wire, &ours, &a->theirs);
-    a->app = a->wire = NULL;
+    a->wire = gp_tie_up(a->program.lease, a->wire, &ours, &a->theirs, GP_TIE_ACCEPTED);
+    if (a->wire) {
+        gp_lease_carry(&a->program, a->app, a->wire, &ours, &a->theirs);
+        a->app = a->wire = NULL;
+    } else {
+        gp_lease_warn_of_shortage(a->program.lease, UV_ENOMEM);
+    }
+    end(a);
+}
+
+static void resume(gp_arrival *a)
+{
+    struct gp_tie *tie = gp_tie_find(a->node, &a->theirs);
+    if (!tie) {
+        decline(a, GP_HELLO_NO_STREAM);
+        return;
+    }
+    answer(a, GP_HELLO_OK);
+    gp_tie_resume(tie, &a->theirs, a->wire);
+    a->wire = NULL;
     end(a);
 }
 
@@ -137,7 +157,7 @@ static void on_hello(void *owner, const gp_hello *hello, const char *error)
 {
     gp_arrival *a = owner;
     if (!hello) {
-        if (a->reader.have || gp_tls_fault(a->wire)) /* a bare connection is just a health check */
+        if (a->reader.have || a->wire->fault) /* a bare connection is just a health check */
             warn_of_stranger(a->node, a->wire, error);
         end(a);
         return;
@@ -146,14 +166,17 @@ static void on_hello(void *owner, const gp_hello *hello, const char *error)
     gp_address target = a->wire->local; /* the address that the peer could have reached by itself */
     target.port = hello->port;
     gp_endpoint to = {.port = 0};
+    int status;
     if (!gp_hello_version(hello))
         decline(a, GP_HELLO_NO_VERSION);
     else if (hello->probe)
         take_probe(a);
+    else if (hello->attempt)
+        resume(a);
     else if (!find_program(a, &target, &to))
         decline(a, gp_ports_decline(a->node, hello->port));
-    else if (reach(a, &target, &to) < 0)
-        decline(a, GP_HELLO_REFUSED);
+    else if ((status = reach(a, &target, &to)) < 0)
+        on_app_opened(a, status);
 }
 
 void gp_accept(void *owner, gp_stream *wire)

@@ -3,17 +3,60 @@
 
 #include <stdlib.h>
 
+enum {
+    DIED_TICKS = 3,
+    EXITED_TICKS = 6,
+};
+
 /* ZeroMQ would redial in silence, minus the lost messages, and the job would hang for good. */
 static void fail_job(gp_lease *lease, const gp_address *peer, const char *loss)
 {
     char text[256];
     snprintf(text, sizeof text, "lost the link to %s (%s), and the job cannot go on without it",
              gp_address_host(peer).text, loss);
-    gp_lease_fail_job(lease, text);
+    gp_lease_fail_job(lease, peer, text);
 }
 
-static void on_link_closed(void *owner, const char *loss, bool vital)
+static bool is_still_in_the_job(const gp_lease *lease)
 {
+    const gp_carried *carried;
+    LIST_FOREACH (carried, &lease->links, entry)
+        if (gp_link_is_vital(carried->link))
+            return !lease->released;
+    return false;
+}
+
+/* A program may well fail after the job's last barrier. The others then close their connections too. */
+static void judge_departure(gp_lease *lease)
+{
+    struct gp_departure *departure = &lease->departure;
+    if (!departure->fate ||
+        ++departure->ticks < (departure->fate == GP_FATE_DIED ? DIED_TICKS : EXITED_TICKS))
+        return;
+    if (is_still_in_the_job(lease) && departure->fate == GP_FATE_DIED)
+        fail_job(lease, &departure->host, "a program of the job has died there");
+    else if (is_still_in_the_job(lease))
+        gp_lease_warn(lease, GP_TOPIC_DEPARTURE, &departure->host,
+                      "a program of the job has exited at %s, and this one may be waiting for it",
+                      gp_address_host(&departure->host).text);
+    *departure = (struct gp_departure){0};
+}
+
+/* Only its parent can learn how a captured process ended. */
+void gp_lease_tick_links(gp_lease *lease)
+{
+    gp_carried *carried;
+    LIST_FOREACH (carried, &lease->links, entry)
+        if (gp_link_awaits_fate(carried->link) && gp_lease_has_exited(lease))
+            gp_link_finish(carried->link, GP_FATE_EXITED);
+        else
+            gp_link_tick(carried->link);
+    judge_departure(lease);
+}
+
+static void on_link_closed(void *owner, const gp_link_end *end)
+{
+    const char *loss = end->loss;
     gp_carried *carried = owner;
     gp_lease *lease = carried->lease;
     LIST_REMOVE(carried, entry);
@@ -21,11 +64,13 @@ static void on_link_closed(void *owner, const char *loss, bool vital)
     past->lost_links += loss != NULL;
     if (!carried->same_node)
         gp_totals_add(gp_metrics_peer(past, &carried->peer), gp_link_totals(carried->link));
-    if (loss && vital && !lease->released && lease->kind != GP_LEASE_OF_STRANGERS)
+    if (loss && end->vital && !lease->released && lease->kind != GP_LEASE_OF_STRANGERS)
         fail_job(lease, &carried->peer, loss);
     else if (loss)
         gp_lease_warn(lease, GP_TOPIC_LOST, NULL, "lost a link to %s (%s), and reset its connection",
                       gp_address_host(&carried->peer).text, loss);
+    if (end->fate > lease->departure.fate && lease->kind != GP_LEASE_OF_STRANGERS)
+        lease->departure = (struct gp_departure){end->fate, carried->peer, 0};
     free(carried);
     gp_lease_unhold(lease);
 }
@@ -67,6 +112,7 @@ void gp_lease_carry(const gp_program *program, gp_stream *app, gp_stream *wire, 
     gp_link *link = carried ? gp_link_start(&setup) : NULL;
     if (!link) {
         free(carried);
+        gp_lease_warn_of_shortage(lease, UV_ENOMEM);
         gp_stream_abandon(app, true);
         gp_stream_abandon(wire, true);
         return;
@@ -76,11 +122,10 @@ void gp_lease_carry(const gp_program *program, gp_stream *app, gp_stream *wire, 
     LIST_INSERT_HEAD(&lease->links, carried, entry);
     gp_lease_hold(lease);
     lease->tally.connections[same_node ? GP_ROUTE_SAME_NODE : GP_ROUTE_LINK]++;
-    wire->ops->watch_peer(wire, (unsigned)(node->config.dead_timeout_ms / 1000));
     const char *disagreement = gp_hello_disagreement(ours, theirs);
     if (disagreement)
         gp_lease_warn(lease, GP_TOPIC_DISAGREEMENT, &carried->peer, "this node and %s disagree on %s",
                       gp_address_host(&carried->peer).text, disagreement);
     if (lease->released)
-        gp_link_finish(link);
+        gp_link_finish(link, lease->fate);
 }

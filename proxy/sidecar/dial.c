@@ -6,7 +6,8 @@
 #include <stdlib.h>
 
 enum {
-    SILENCE_REMEMBERED_MS = 30000
+    SILENCE_REMEMBERED_MS = 30000,
+    MOST_HANG_UPS = 3, /* before an answer; one may be a fault of the network */
 };
 
 typedef struct dial {
@@ -29,6 +30,7 @@ typedef struct dial {
     const char *cause;
     const struct gp_silence *silence; /* if one is remembered, the dial ends as it starts */
     bool timed_out;
+    unsigned hang_ups;
     uv_timer_t timer;
 } dial;
 
@@ -45,6 +47,7 @@ static void end(dial *d)
 
 static void refuse(dial *d, int error)
 {
+    gp_lease_warn_of_shortage(d->program.lease, -error);
     gp_client_reply(d->client, GP_TELL_ERRNO, (uint64_t)error, "");
     end(d);
 }
@@ -134,13 +137,22 @@ static void without_link(dial *d, gp_route route, const char *cause)
     }
 }
 
+/* Where other links show a sidecar, the network is at fault. Going direct would last for the whole job. */
+static void without_sidecar(dial *d, const char *cause)
+{
+    if (gp_ties_reach(d->node, &d->target))
+        refuse(d, ECONNREFUSED);
+    else
+        without_link(d, GP_ROUTE_NO_SIDECAR, cause);
+}
+
 static void open_wire(dial *d);
 
 static void give_up(dial *d, const char *what, const char *why)
 {
     char text[400];
     snprintf(text, sizeof text, "%s %s: %s", what, gp_address_host(&d->target).text, why);
-    gp_lease_fail_job(d->program.lease, text);
+    gp_lease_fail_job(d->program.lease, NULL, text);
     refuse(d, ECONNREFUSED);
 }
 
@@ -160,9 +172,10 @@ static void on_silence(uv_timer_t *timer)
         without_rdma(d, "no answer within link.connect_timeout");
         return;
     }
-    d->timed_out = true;
-    remember_silence(d->node, &d->target, d->target.port);
-    without_link(d, GP_ROUTE_NO_SIDECAR, "no answer within link.connect_timeout");
+    d->timed_out = !gp_ties_reach(d->node, &d->target);
+    if (d->timed_out)
+        remember_silence(d->node, &d->target, d->target.port);
+    without_sidecar(d, "no answer within link.connect_timeout");
 }
 
 static void carry(dial *d, gp_stream *app)
@@ -222,19 +235,25 @@ static void open_door(dial *d)
         gp_client_reply(d->client, GP_TELL_DETOUR, d->door->local.port, "");
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): each stage opens one wire
 static void on_answer(void *owner, const gp_hello *answer, const char *error)
 {
     dial *d = owner;
     if (!answer && d->stage == OVER_RDMA) {
         without_rdma(d, error);
+    } else if (!answer && !d->reader.have && !d->wire->fault && ++d->hang_ups < MOST_HANG_UPS) {
+        open_wire(d);
     } else if (!answer) {
-        without_link(d, GP_ROUTE_NO_SIDECAR, error);
+        without_sidecar(d, error);
     } else if (answer->status == GP_HELLO_NO_VERSION || !gp_hello_version(answer)) {
         without_link(d, GP_ROUTE_NO_SIDECAR, "it speaks no link version that this one does");
     } else if (answer->status == GP_HELLO_NOT_SERVED || answer->verbs != d->ours.verbs) {
         without_link(d, GP_ROUTE_NOT_UNDER_RUN, "");
     } else if (answer->status != GP_HELLO_OK) {
         refuse(d, ECONNREFUSED);
+    } else if (!(d->wire = gp_tie_up(d->program.lease, d->wire, &d->ours, answer,
+                                     d->stage == OVER_RDMA ? GP_TIE_DIALLED_RDMA : GP_TIE_DIALLED))) {
+        refuse(d, ENOMEM);
     } else if (d->stage == FALLEN_BACK && d->node->config.require_rdma) {
         give_up(d, "rdma.require is set, and there is no RDMA link to", d->no_rdma.text);
     } else {
@@ -255,8 +274,10 @@ static void on_opened(void *owner, int status)
     dial *d = owner;
     if (status < 0 && d->stage == OVER_RDMA) {
         without_rdma(d, gp_verbs_explain(status).text);
+    } else if (gp_lease_warn_of_shortage(d->program.lease, status)) {
+        refuse(d, -status);
     } else if (status < 0) {
-        without_link(d, GP_ROUTE_NO_SIDECAR, uv_strerror(status));
+        without_sidecar(d, uv_strerror(status));
     } else if (d->stage == PROBING && gp_node_prefers_rdma(d->node, d->wire)) {
         d->stage = OVER_RDMA;
         open_wire(d);
@@ -266,6 +287,7 @@ static void on_opened(void *owner, int status)
         d->ours = gp_node_hello(d->node, d->program.lease);
         d->ours.port = d->target.port;
         d->ours.verbs = d->program.verbs;
+        d->ours.resumable = uv_random(NULL, NULL, d->ours.stream, sizeof d->ours.stream, 0, NULL) == 0;
         gp_hello_send(d->wire, &d->ours);
         gp_hello_expect(&d->reader, d->wire, on_answer, d);
     }

@@ -3,15 +3,9 @@
 #include "codec/hash.h"
 #include "node.h"
 
-#include <poll.h>
 #include <unistd.h>
 
 #define NO_PID (UINT64_C(1) << 63) /* marks a process's name that cannot clash with a pid */
-
-static bool has_exited(const gp_lease *lease)
-{
-    return poll(&(struct pollfd){.fd = lease->pidfd, .events = POLLIN}, 1, 0) > 0;
-}
 
 static gp_lease *find_or_add_lease(gp_node *node, const gp_owner *owner)
 {
@@ -19,7 +13,7 @@ static gp_lease *find_or_add_lease(gp_node *node, const gp_owner *owner)
     gp_lease *lease;
     LIST_FOREACH (lease, &node->leases, entry)
         if (lease->kind == kind && lease->pid == owner->pid &&
-            (owner->pid ? !has_exited(lease) : lease->settings == node->settings))
+            (owner->pid ? !gp_lease_has_exited(lease) : lease->settings == node->settings))
             return lease;
     return gp_lease_new(node, kind, owner->pid, owner->job);
 }

@@ -2,6 +2,7 @@
 #include "admin/log.h"
 #include "node.h"
 
+#include <poll.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <sys/pidfd.h>
@@ -45,6 +46,15 @@ void gp_lease_warn(gp_lease *lease, gp_topic topic, const gp_address *host, cons
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     gp_lease_tell(lease, text);
+}
+
+bool gp_lease_warn_of_shortage(gp_lease *lease, int status)
+{
+    bool shortage = status == UV_ENOMEM || status == UV_ENOBUFS || status == UV_EMFILE || status == UV_ENFILE;
+    if (shortage)
+        gp_lease_warn(lease, GP_TOPIC_SHORTAGE, NULL, "the sidecar had to refuse a connection: %s%s",
+                      strerror(-status), status == UV_EMFILE ? "; raise 'ulimit -Hn'" : "");
+    return shortage;
 }
 
 void gp_node_warn(gp_node *node, gp_topic topic, const gp_address *host, const char *format, ...)
@@ -105,6 +115,9 @@ static void report(gp_lease *lease)
         gp_client_reply(lease->client, GP_TELL_REPORT, 0, text);
         return;
     }
+    LIST_REMOVE(lease, entry);
+    if (!lease->node->serving && LIST_EMPTY(&lease->node->leases))
+        gp_node_stop(lease->node);
     gp_tally_describe(&lease->tally, lease->config.shadow, text, sizeof text);
     gp_client_reply(lease->client, GP_TELL_SUMMARY, 0, text);
     if (lease->node->serving && lease->pid && lease->tally.connections[GP_ROUTE_LINK])
@@ -114,7 +127,6 @@ static void report(gp_lease *lease)
         close(lease->pidfd);
     gp_tally_add(&lease->node->past.tally, &lease->tally);
     gp_shadow_clear(&lease->shadow);
-    LIST_REMOVE(lease, entry);
     gp_free_with_timer(&lease->timer);
 }
 
@@ -138,26 +150,34 @@ static void on_drain_tick(uv_timer_t *timer)
     }
 }
 
-static void release(gp_lease *lease)
+static void release(gp_lease *lease, gp_fate fate)
 {
     if (lease->released)
         return;
     gp_node *node = lease->node;
     lease->released = true;
+    lease->fate = fate;
     lease->deadline = uv_now(node->loop) + node->config.drain_timeout_ms;
     uv_timer_start(&lease->timer, on_drain_tick, DRAIN_TICK_MS, DRAIN_TICK_MS);
     gp_ports_forget(node, lease);
     gp_carried *carried;
     LIST_FOREACH (carried, &lease->links, entry)
-        gp_link_finish(carried->link);
-
-    bool last = !node->serving;
-    const gp_lease *other;
-    LIST_FOREACH (other, &node->leases, entry)
-        last &= other->released;
-    if (last)
-        gp_node_stop(node);
+        gp_link_finish(carried->link, fate);
     gp_lease_unhold(lease);
+}
+
+bool gp_node_is_leaving(const gp_node *node)
+{
+    const gp_lease *lease;
+    LIST_FOREACH (lease, &node->leases, entry)
+        if (!lease->released)
+            return false;
+    return !node->serving && !LIST_EMPTY(&node->leases);
+}
+
+bool gp_lease_has_exited(const gp_lease *lease)
+{
+    return poll(&(struct pollfd){.fd = lease->pidfd, .events = POLLIN}, 1, 0) > 0;
 }
 
 static void on_run_request(void *owner, gp_client *client, const gp_request *request)
@@ -171,8 +191,9 @@ static void on_run_request(void *owner, gp_client *client, const gp_request *req
         gp_client_close(client);
         lease->client = NULL;
     }
+    bool failed = !request || request->failed;
     if (lease->holds)
-        release(lease);
+        release(lease, !failed ? GP_FATE_FINE : lease->replaceable ? GP_FATE_EXITED : GP_FATE_DIED);
     else
         report(lease);
 }
@@ -217,16 +238,20 @@ void gp_lease_join(gp_node *node, gp_client *client, const gp_request *request)
     }
     gp_lease_hold(lease);
     lease->client = client;
+    lease->replaceable = request->replaceable;
     client->owner = lease;
     client->handler = on_run_request;
-    gp_config_describe(&node->config, settings.text, sizeof settings.text);
-    gp_client_reply(client, GP_TELL_JOINED, lease->id,
+    if (node->serving)
+        gp_config_describe(&node->config, settings.text, sizeof settings.text);
+    gp_client_reply(client, node->tls ? GP_TELL_JOINED_WITH_TLS : GP_TELL_JOINED, lease->id,
                     node->serving ? settings.text : node->engines.note.text);
     if (no_port.text[0])
         gp_lease_warn(lease, GP_TOPIC_LINK_PORT, NULL, "%s. Connections to this node will go direct",
                       no_port.text);
     if (no_rdma.text[0])
         gp_lease_warn(lease, GP_TOPIC_NO_RDMA, NULL, "%s. They will use TCP", no_rdma.text);
+    if (node->pool.thread_count < node->wanted_threads)
+        gp_lease_warn(lease, GP_TOPIC_FEW_THREADS, NULL, "%s", gp_node_thread_trouble(node).text);
     if (node->http_error)
         gp_lease_warn(lease, GP_TOPIC_NO_HTTP, NULL, "%s", gp_node_http_trouble(node).text);
 }
@@ -248,9 +273,11 @@ static void on_grace_over(uv_timer_t *timer)
 }
 
 /* A captured process is ended as `run` would end it. */
-static void fail(gp_lease *lease, const char *why)
+static void fail(gp_lease *lease, const gp_address *lost, const char *why)
 {
     gp_carried *carried;
+    if (lost)
+        gp_ties_blame(lease, lost);
     LIST_FOREACH (carried, &lease->links, entry)
         gp_link_drop(carried->link);
     if (lease->failed)
@@ -266,7 +293,7 @@ static void fail(gp_lease *lease, const char *why)
     uv_timer_start(&lease->timer, on_grace_over, GRACE_MS, 0);
 }
 
-void gp_lease_fail_job(gp_lease *lease, const char *why)
+void gp_lease_fail_job(gp_lease *lease, const gp_address *lost, const char *why)
 {
     gp_node *node = lease->node;
     if (!node->serving)
@@ -274,5 +301,5 @@ void gp_lease_fail_job(gp_lease *lease, const char *why)
     gp_lease *other;
     LIST_FOREACH (other, &node->leases, entry)
         if (!node->serving || other == lease || (lease->job && other->job == lease->job))
-            fail(other, why);
+            fail(other, lost, why);
 }

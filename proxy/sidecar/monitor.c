@@ -1,4 +1,4 @@
-/* Watches for stalls, and hands out the node's counters. */
+/* Keeps the time for links, watches for stalls, and hands out the node's counters. */
 #include "admin/log.h"
 #include "node.h"
 
@@ -40,7 +40,9 @@ static void on_tick(uv_timer_t *ticker)
 {
     gp_node *node = ticker->data;
     gp_lease *lease;
+    gp_ties_tick(node);
     LIST_FOREACH (lease, &node->leases, entry) {
+        gp_lease_tick_links(lease);
         bool was_stalled = lease->stall.text[0];
         lease->stall = gp_stall_diagnose(lease, uv_now(node->loop), node->config.stall_timeout_ms);
         if (lease->stall.text[0] && !was_stalled)
@@ -54,8 +56,7 @@ void gp_monitor_start(gp_node *node)
 {
     const gp_config *config = &node->config;
     if (config->http == GP_ALWAYS || (config->http == GP_WHERE_IT_PAYS && node->serving)) {
-        gp_address at = {.port = (uint16_t)config->admin_port};
-        memcpy(at.ip, config->admin_address, sizeof at.ip);
+        gp_address at = gp_address_of(config->admin_address, config->admin_port);
         node->http = gp_http_start(&at);
         node->http_error = node->http ? 0 : errno;
     }

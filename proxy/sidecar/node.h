@@ -9,6 +9,7 @@
 #include "ingress/ingress.h"
 #include "link/link.h"
 #include "transport/rdma.h"
+#include "transport/resume.h"
 #include "transport/tls.h"
 
 enum {
@@ -55,6 +56,10 @@ typedef enum gp_topic {
     GP_TOPIC_DISAGREEMENT,
     GP_TOPIC_NO_HTTP,
     GP_TOPIC_UNKNOWN_PROCESS,
+    GP_TOPIC_DOWN,
+    GP_TOPIC_DEPARTURE,
+    GP_TOPIC_SHORTAGE,
+    GP_TOPIC_FEW_THREADS,
     GP_TOPIC_COUNT,
 } gp_topic;
 
@@ -94,8 +99,15 @@ struct gp_lease {
         gp_address host;
     } warnings[GP_MOST_WARNINGS];
     size_t warning_count;
-    size_t holds; /* links, and connections being set up */
+    size_t holds;     /* links, and connections being set up */
+    bool replaceable; /* as in its request */
     bool released, failed;
+    gp_fate fate;         /* of its own program, once it is released */
+    struct gp_departure { /* of a far one, until it is clear whether the job was over anyway */
+        gp_fate fate;
+        gp_address host;
+        unsigned ticks;
+    } departure;
     uint64_t deadline; /* of the drain */
     uv_timer_t timer;
     LIST_HEAD(, gp_carried) links;
@@ -108,6 +120,7 @@ struct gp_node {
     gp_config config;
     uint64_t settings, key_digest, id;
     gp_pool pool;
+    unsigned wanted_threads;
     gp_budget budget;
     gp_dissect_job job;
     void *pinned;
@@ -144,6 +157,7 @@ struct gp_node {
     } port_notes[GP_PORT_NOTES];
     TAILQ_HEAD(, gp_arrival) arrivals; /* links that have yet to say hello, the oldest first */
     size_t arrival_count;
+    LIST_HEAD(, gp_tie) ties;
     struct gp_silence {
         gp_address address; /* port 0 stands for the whole host */
         uint64_t until;
@@ -158,6 +172,7 @@ bool gp_node_run(gp_node *node);
 /* Each is empty, or says what is wrong and how to cure it. */
 gp_status_text gp_node_port_trouble(const gp_node *node);
 gp_status_text gp_node_http_trouble(const gp_node *node);
+gp_status_text gp_node_thread_trouble(const gp_node *node);
 gp_status_text gp_node_rdma_trouble(const gp_node *node);
 /* Takes a new link's stream, and gives the one to use, or NULL if out of memory. */
 gp_stream *gp_node_secure(const gp_node *node, gp_stream *wire, bool dialled);
@@ -170,6 +185,8 @@ static inline bool gp_node_needs_links(const gp_node *node)
 gp_hello gp_node_hello(const gp_node *node, const gp_lease *lease);
 /* Frees timer->data, which holds the timer, once libuv is done with it. */
 void gp_free_with_timer(uv_timer_t *timer);
+/* Whether its last command has exited. It keeps the link port while it drains, so that links can resume. */
+bool gp_node_is_leaving(const gp_node *node);
 /* Takes no new work, and frees the link port and the control socket's name for a successor. */
 void gp_node_stop(gp_node *node);
 
@@ -191,18 +208,45 @@ void gp_lease_unhold(gp_lease *lease);
 /* `host` is NULL for a warning that is given only once. */
 __attribute__((format(printf, 4, 5))) void gp_lease_warn(gp_lease *lease, gp_topic topic,
                                                          const gp_address *host, const char *format, ...);
+/* If the status says that this sidecar is out of memory or descriptors, warns and is true. */
+bool gp_lease_warn_of_shortage(gp_lease *lease, int status);
 /* A warning that is given each time. */
 void gp_lease_tell(gp_lease *lease, const char *text);
 /* For every command, and for the log. */
 __attribute__((format(printf, 4, 5))) void gp_node_warn(gp_node *node, gp_topic topic, const gp_address *host,
                                                         const char *format, ...);
 /* Ends the programs of the lease's job on this node. Dropping their links carries the news to its other
- * nodes. */
-void gp_lease_fail_job(gp_lease *lease, const char *why);
+ * nodes, with the host that was `lost` unless that is NULL. */
+void gp_lease_fail_job(gp_lease *lease, const gp_address *lost, const char *why);
+/* Whether it is a captured process's, and that has exited. */
+bool gp_lease_has_exited(const gp_lease *lease);
 
-/* carry.c: takes both streams */
+/* carry.c */
+/* Once a second. */
+void gp_lease_tick_links(gp_lease *lease);
+/* Takes both streams. */
 void gp_lease_carry(const gp_program *program, gp_stream *app, gp_stream *wire, const gp_hello *ours,
                     const gp_hello *theirs);
+
+/* tie.c */
+typedef enum gp_tie_kind {
+    GP_TIE_ACCEPTED,
+    GP_TIE_DIALLED,
+    GP_TIE_DIALLED_RDMA,
+} gp_tie_kind;
+/* Takes a wire after the hellos, and gives the link's stream: one that resumes, if both ends agree. NULL if
+ * out of memory. The caller holds the lease until it closes that stream. */
+gp_stream *gp_tie_up(gp_lease *lease, gp_stream *wire, const gp_hello *ours, const gp_hello *theirs,
+                     gp_tie_kind kind);
+/* The link that a hello asks to resume. NULL if there is none, or a newer attempt has come first. */
+struct gp_tie *gp_tie_find(const gp_node *node, const gp_hello *hello);
+/* Takes the wire, once it has been answered. */
+void gp_tie_resume(struct gp_tie *tie, const gp_hello *hello, gp_stream *wire);
+/* Whether there is a link to that host, and so a sidecar on it. */
+bool gp_ties_reach(const gp_node *node, const gp_address *host);
+void gp_ties_blame(const gp_lease *lease, const gp_address *host);
+/* Once a second. */
+void gp_ties_tick(gp_node *node);
 
 /* relay.c: for a connection that was taken, but has no sidecar to go to. Takes both streams. */
 void gp_lease_relay(gp_lease *lease, gp_stream *app, gp_stream *far);
@@ -225,9 +269,7 @@ bool gp_intake_allows(gp_node *node, const gp_address *target, gp_program *progr
 
 static inline gp_address gp_endpoint_address(const gp_endpoint *endpoint)
 {
-    gp_address address = {.port = endpoint->port};
-    memcpy(address.ip, endpoint->ip, sizeof address.ip);
-    return address;
+    return gp_address_of(endpoint->ip, endpoint->port);
 }
 
 /* ports.c */

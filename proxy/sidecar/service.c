@@ -179,6 +179,8 @@ static bool open_node(gp_node *node, gp_config_error *error)
         return fail(error, no_rdma.text);
     if (no_rdma.text[0])
         gp_log(GP_WARNING, "%s. They will use TCP", no_rdma.text);
+    if (gp_node_thread_trouble(node).text[0])
+        gp_log(GP_WARNING, "%s", gp_node_thread_trouble(node).text);
     if (node->engines.note.text[0])
         gp_log(GP_INFO, "%s", node->engines.note.text);
     return true;

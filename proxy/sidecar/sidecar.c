@@ -40,6 +40,11 @@ bool gp_sidecar_load_tls(const gp_config *config, gp_tls **tls, gp_tls_text *why
     return *tls || !gp_config_has_tls(config);
 }
 
+unsigned gp_sidecar_threads(const gp_config *config)
+{
+    return (unsigned)(config->threads ? config->threads : gp_min(gp_cpu_limit(), MOST_AUTO_THREADS));
+}
+
 gp_stream *gp_node_secure(const gp_node *node, gp_stream *wire, bool dialled)
 {
     return node->tls ? gp_tls_wrap(node->tls, node->loop, wire, dialled) : wire;
@@ -62,6 +67,17 @@ gp_status_text gp_node_http_trouble(const gp_node *node)
         snprintf(out.text, sizeof out.text,
                  "cannot listen for HTTP on port %u: %s; choose another admin.port or admin.address",
                  (unsigned)node->config.admin_port, strerror(node->http_error));
+    return out;
+}
+
+gp_status_text gp_node_thread_trouble(const gp_node *node)
+{
+    gp_status_text out = {""};
+    if (node->pool.thread_count < node->wanted_threads)
+        snprintf(out.text, sizeof out.text,
+                 "only %u of %u threads could start, so packing is slower; raise 'ulimit -u' or the limit on "
+                 "tasks",
+                 node->pool.thread_count, node->wanted_threads);
     return out;
 }
 
@@ -101,6 +117,10 @@ void gp_node_stop(gp_node *node)
 static void on_request(void *owner, gp_client *client, const gp_request *request)
 {
     gp_node *node = owner;
+    if (request && request->kind == GP_ASK_JOIN && gp_node_is_leaving(node)) {
+        gp_node_stop(node); /* the command then starts a successor */
+        return;
+    }
     if (request && request->kind == GP_ASK_JOIN) {
         gp_lease_join(node, client, request);
         return;
@@ -113,7 +133,7 @@ static void on_request(void *owner, gp_client *client, const gp_request *request
     gp_program program = {.lease = request ? gp_lease_find(node, request->lease) : NULL};
     if (program.lease && request->verbs && !gp_node_has_verbs(node)) {
         if (node->tls)
-            gp_lease_fail_job(program.lease, node->no_rdma.text);
+            gp_lease_fail_job(program.lease, NULL, node->no_rdma.text);
         else
             gp_lease_warn(program.lease, GP_TOPIC_NO_INGRESS, NULL, "%s; the job's RDMA traffic goes direct",
                           node->no_rdma.text);
@@ -160,8 +180,7 @@ static void on_fault_news(uv_async_t *news)
 
 static void listen_for_links(gp_node *node)
 {
-    gp_address address = {.port = (uint16_t)node->config.link_port};
-    memcpy(address.ip, node->config.link_address, sizeof address.ip);
+    gp_address address = gp_address_of(node->config.link_address, node->config.link_port);
     node->listen_error = gp_tcp.listen(&gp_tcp, node->loop, &address, &node->listener);
     if (!node->listen_error)
         node->listen_error = node->listener->accept(node->listener, gp_accept, node);
@@ -176,8 +195,20 @@ static size_t memory_limit(uint64_t setting)
     return (limit && limit < total ? limit : total) / 4;
 }
 
+/* libuv aborts if its table of descriptors cannot grow, so a shortage gets some seconds to pass. */
+static void *reallocate_patiently(void *memory, size_t size)
+{
+    void *moved = realloc(memory, size);
+    for (int tries = 0; !moved && size && tries < 100; tries++) {
+        uv_sleep(50);
+        moved = realloc(memory, size);
+    }
+    return moved;
+}
+
 static void prepare_process(void)
 {
+    uv_replace_allocator(malloc, reallocate_patiently, calloc, free);
     /* Chunks come and go thousands of times a second. Keep them on one heap, and off mmap's page faults. */
     mallopt(M_ARENA_MAX, 1);
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
@@ -209,8 +240,9 @@ bool gp_node_open(gp_node *node, int control)
     node->pinned =
         node->engines.gpu ? node->engines.gpu->new_buffer(node->engines.engine, PINNED_SIZE) : NULL;
     gp_link_lend_memory(node->pinned, PINNED_SIZE);
-    gp_pool_init(&node->pool, node->loop,
-                 (unsigned)(config->threads ? config->threads : gp_min(gp_cpu_limit(), MOST_AUTO_THREADS)));
+    node->wanted_threads = gp_sidecar_threads(config);
+    if (!gp_pool_init(&node->pool, node->loop, node->wanted_threads))
+        return false;
     if (gp_sidecar_load_tls(config, &node->tls, &node->no_tls)) {
         /* First, as peers take the TCP port for a sign of it. */
         gp_node_prepare_rdma(node, memory_limit(config->rdma_memory));
@@ -225,6 +257,7 @@ bool gp_node_run(gp_node *node)
     uv_run(node->loop, UV_RUN_DEFAULT);
 
     gp_monitor_stop(node);
+    gp_pool_close(&node->pool);
     gp_tls_free(node->tls);
     gp_dissect_job_clear(&node->job);
     if (node->pinned)

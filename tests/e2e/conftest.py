@@ -17,7 +17,7 @@ def clean_sidecars(tmp_path, monkeypatch):
     """After every test, each sidecar has left by itself, and no sanitizer has complained."""
     if not os.environ.get("GRADPACK_ISOLATED"):
         pytest.skip("needs user and network namespaces, which tests/run could not make here")
-    for variable in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
+    for variable in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
         monkeypatch.setenv(variable, f"log_path={tmp_path}/sanitizer")
     monkeypatch.setenv("PYTHONPATH", QUICK_IMPORT)
     monkeypatch.setenv("SETUPTOOLS_USE_DISTUTILS", "stdlib")  # it is imported sooner
@@ -90,9 +90,10 @@ def start(switch):
     """Runs Python code on host 1, 2 or 3, under `gradpack run` unless told otherwise."""
     roles = []
 
-    def start(host, code, *settings, gradpack=SANITIZED, environment=None, capable=False):
-        prefix = [gradpack, "run", *(f"--set={setting}" for setting in settings), "--"] if gradpack else []
-        prefix = [*(() if capable or gradpack else ORDINARY), *prefix]
+    def start(host, code, *settings, gradpack=SANITIZED, environment=None):
+        prefix = (
+            [gradpack, "run", *(f"--set={setting}" for setting in settings), "--"] if gradpack else ORDINARY
+        )
         python = [sys.executable, "-c", PRELUDE + textwrap.dedent(code)]
         command = [*switch.hosts[host - 1].prefix, *prefix, *python]
         roles.append(Role(f"program on host {host}", command, {**os.environ, **(environment or {})}))

@@ -38,6 +38,10 @@ def memory(pid, field="VmHWM"):
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
 
 
+def descriptors(pid):
+    return len(os.listdir(f"/proc/{pid}/fd"))
+
+
 def saving(log):
     """The factor in a `gradpack run` summary."""
     found = re.search(r"([\d.]+)x fewer bytes", log)

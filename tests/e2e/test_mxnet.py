@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import faults
 from job import Job
 from store_job import RUN, WORKER, launch, run, with_settings
 from support import RELEASE, memory, saving, sidecars
@@ -129,7 +130,10 @@ def test_workers_get_identical_sums_when_one_is_special(switch, case):
 def test_two_jobs_on_the_same_nodes_do_not_disturb_each_other(switch):
     options = ["--steps=20", "--pause"]
     alone = run(switch, options[:1])[0]
-    with Job(switch.hosts[0], RUN) as job, Job(switch.hosts[0], RUN, port=9092) as other:
+    with (
+        Job(switch.hosts[0], RUN) as job,
+        Job(switch.hosts[0], with_settings("link.dead_timeout=5s"), port=9092) as other,
+    ):
         ours = launch(job, switch, options)
         theirs = launch(other, switch, [*options, "--optimizer"])
         for step in range(20):
@@ -137,8 +141,8 @@ def test_two_jobs_on_the_same_nodes_do_not_disturb_each_other(switch):
                 worker.next_report()
                 worker.resume()
             if step == 10:  # the other job loses its links, and fails
-                shell(f"{' '.join(switch.hosts[1].prefix)} ss -K dport = :29092")
-                assert [role.wait(20) for role in other.roles] == [125] * 4
+                with faults.rejection(1, 29092):
+                    assert [role.wait(20) for role in other.roles] == [125] * 4
         assert [worker.next_report()["history"] for worker in ours] == [alone["history"]] * 2
         job.finish()
 

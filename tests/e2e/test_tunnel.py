@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support import LINK_PORT, RELEASE, memory, saving, sidecars, wait_until
+from support import LINK_PORT, RELEASE, descriptors, memory, saving, sidecars, wait_until
 from testbed import shell
 
 CLIENT = "c = socket.create_connection(('10.77.0.1', 7000))\n"
@@ -293,9 +293,6 @@ def behave(c, seed):
 
 
 def test_connections_that_end_in_any_way_leave_nothing_behind(start):
-    def descriptors():
-        return [len(os.listdir(f"/proc/{pid}/fd")) for pid in sidecars()]
-
     server = serve(
         start,
         ERRATIC
@@ -323,10 +320,10 @@ input()
         "link.connect_timeout=30s",
     )
     client.next_report()
-    before = descriptors()
+    before = list(map(descriptors, sidecars()))
     client.resume()
     assert client.next_report() == server.next_report() == {"whole": True}
-    wait_until(lambda: descriptors() == before, "the links to close")
+    wait_until(lambda: list(map(descriptors, sidecars())) == before, "the links to close")
     assert "warning" not in client.log + server.log
 
 

@@ -1,93 +1,98 @@
-/* Frames with good checksums and senseless contents, and the reverse, under the sanitizers. */
+/* Frames with good checksums, through a link's receiving end and every decoder. */
 #include "codec/cpu.h"
-#include "proxy/link/frame.h"
-#include "state/unpacker.h"
-#include "support.h"
+#include "codec/hash.h"
+#include "fuzz.h"
+#include "memory_stream.h"
+#include "proxy/link/pipeline.h"
 
-static uint8_t buffer[GP_FRAME_HEADROOM + GP_FRAME_MOST_RAW];
+enum {
+    MIRROR_LIMIT = 1 << 20,
+    RAW = 0x80, /* an action's other bits are a frame's type, and from the fourth on its coding */
+    VALUES = 300,
+};
 
-static uint32_t odd_number(void)
+static void feed_frame(memory_stream *wire, uint32_t action, input payload, uint64_t sequence)
 {
-    static const uint32_t edges[] = {0,        1,         2, 255, 256, 257, 700, GP_CHUNK, GP_CHUNK + 1,
-                                     1U << 30, UINT32_MAX};
-    return edges[random_below(random_below(4) ? 7 : COUNT(edges))];
+    uint8_t header[GP_FRAME_HEADER] = {action & 7, action >> 3 & 3};
+    gp_put32(header + 4, (uint32_t)payload.size);
+    uint64_t hash = gp_hash(header, 8, sequence);
+    gp_put16(header + 2, (uint16_t)hash);
+    gp_put64(header + 8, gp_hash(payload.data, payload.size, hash));
+    if (!(action & RAW))
+        memory_feed(wire, header, sizeof header);
+    memory_feed(wire, payload.data, payload.size);
 }
 
-static const char *open_frame(uint8_t *start, uint64_t sequence, gp_frame *frame)
+static void on_closed(void *owner, const gp_link_end *end)
 {
-    size_t size;
-    const char *error = gp_frame_check_header(start, sequence, &size);
-    return error ? error : gp_frame_open(start, start + GP_FRAME_HEADER, sequence, frame);
+    (void)end;
+    *(bool *)owner = true;
 }
 
-static bool reaches_the_engine(gp_unpacker *unpacker, const gp_frame *sent)
+static void fuzz(input in)
 {
-    gp_frame frame;
-    gp_state *mirror;
-    if (open_frame(gp_frame_seal(sent, 9), 9, &frame) || frame.type != GP_FRAME_CHUNK ||
-        gp_unpacker_find(unpacker, &frame.chunk, &mirror))
-        return false;
-    assert_in_range(frame.raw_size, 1, GP_FRAME_MOST_RAW);
-    size_t size = gp_frame_plain_size(&frame);
-    assert_in_range(size, frame.coding == GP_CODING_PLAIN ? frame.data_size : 1, GP_FRAME_MOST_RAW);
-    uint8_t *data = memcpy(malloc(size + 1), frame.data, size), *values = calloc(1, frame.raw_size);
-    assert_string_equal(gp_unpack(unpacker, &frame.chunk, mirror, data, values),
-                        "a chunk decoded to other values than its sender's");
-    free(data);
-    free(values);
-    return true;
-}
-
-TEST(senseless_chunks_are_refused_within_the_memory_limit)
-{
+    static const gp_link_events events = {.closed = on_closed};
+    static gp_pool pool;
+    static gp_link_host host;
+    if (!pool.loop)
+        gp_pool_init(&pool, uv_default_loop(), 0);
     gp_budget budget = {.limit = SIZE_MAX};
-    gp_store store = {.engine = gp_cpu_engine_new(gp_kernels_find("auto"), &budget), .budget = &budget};
-    gp_unpacker unpacker = {.store = &store, .mirror_limit = 300000};
-    random_fill(buffer, sizeof buffer);
-    size_t reached = 0;
-    for (int round = 0; round < 400000; round++) {
-        gp_frame frame = {
-            .type = random_below(4) ? GP_FRAME_CHUNK : (gp_frame_type)random_below(6),
-            .coding = (gp_coding)random_below(3),
-            .chunk = {(gp_method)random_below(7),
-                      (gp_codec)(random_below(3) ? random_below(GP_CODEC_COUNT + 1) : 0),
-                      (gp_dtype)random_below(5), odd_number(), odd_number(), odd_number(), odd_number(), 0,
-                      0},
-            .raw_size = odd_number(),
-            .data = buffer + GP_FRAME_HEADROOM,
-        };
-        size_t sizes[] = {0, gp_packed_size(frame.chunk.codec, frame.chunk.count),
-                          frame.chunk.count * gp_dtype_size(frame.chunk.dtype), odd_number()};
-        frame.data_size = gp_min(sizes[random_below(COUNT(sizes))], GP_FRAME_MOST_RAW);
-        reached += reaches_the_engine(&unpacker, &frame);
-        assert_in_range(budget.used, 0, unpacker.mirror_limit);
-        if (round % 5000 == 0)
-            unpacker = (gp_unpacker_clear(&unpacker), (gp_unpacker){.store = &store, .mirror_limit = 300000});
+    gp_store store = {gp_cpu_engine_new(gp_kernels_find(in.size % 2 ? "auto" : "scalar"), &budget),
+                      .budget = &budget};
+    gp_dissect_job job = {.protocols = gp_protocols};
+    gp_tally tally = {0};
+    gp_hello ours = {.sidecar = 1, .mirror_limit = MIRROR_LIMIT}, theirs = {.sidecar = 2};
+    memory_stream *app = memory_new(GP_FRAME_MOST_RAW), *wire = memory_new(SIZE_MAX);
+    bool closed = false;
+    host.pool = &pool;
+    host.store = &store;
+    host.job = &job;
+    gp_link *link = gp_link_start(&(gp_link_setup){&host, &app->pump.base, &wire->pump.base, &ours, &theirs,
+                                                   .tally = &tally, .events = &events, .owner = &closed});
+    for (uint64_t sequence = 0; in.size && !closed; sequence++) {
+        uint32_t action;
+        input payload = next_step(&in, &action);
+        feed_frame(wire, action, payload, sequence);
+        settle();
+        memory_drain(app, SIZE_MAX);
+        assert(budget.used <= MIRROR_LIMIT);
     }
-    assert_in_range(reached, 500, SIZE_MAX);
-    gp_unpacker_clear(&unpacker);
+    if (!closed)
+        gp_link_drop(link);
+    settle();
+    assert(closed && !budget.used);
+    memory_free(app);
+    memory_free(wire);
+    gp_dissect_job_clear(&job);
     store.engine->destroy(store.engine);
 }
 
-TEST(any_flipped_bit_or_lost_frame_is_caught)
+static void seed_frame(gp_frame frame)
 {
-    gp_frame sent = {.type = GP_FRAME_LITERAL, .data = buffer + GP_FRAME_HEADROOM, .data_size = 100}, got;
-    uint8_t *start = gp_frame_seal(&sent, 3);
-    assert_null(open_frame(start, 3, &got));
-    assert_non_null(open_frame(start, 2, &got));
-    for (size_t bit = 0; bit < (GP_FRAME_HEADER + sent.data_size) * 8; bit++) {
-        size_t size;
-        start[bit / 8] ^= (uint8_t)(1 << bit % 8);
-        assert_non_null(bit < 64 ? gp_frame_check_header(start, 3, &size) : open_frame(start, 3, &got));
-        start[bit / 8] ^= (uint8_t)(1 << bit % 8);
-    }
+    static uint8_t buffer[GP_FRAME_HEADROOM + 4096], plain[4096];
+    frame.raw_size = frame.type <= GP_FRAME_CHUNK ? VALUES * gp_dtype_size(frame.chunk.dtype) : 0;
+    frame.data_size = gp_frame_plain_size(&frame);
+    frame.data = memset(buffer + GP_FRAME_HEADROOM, 0, frame.data_size);
+    if (frame.coding)
+        frame.data_size = gp_planes_pack(plain, frame.data_size, 2, (gp_coders){true, true}, frame.data);
+    uint8_t *payload = gp_frame_seal(&frame, 0) + GP_FRAME_HEADER;
+    seed_step(frame.type | frame.coding << 3, payload, (size_t)(frame.data - payload) + frame.data_size);
 }
 
-int main(void)
+/* Each makes a mirror of zeros, and builds on it. */
+static void make_seeds(void)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(senseless_chunks_are_refused_within_the_memory_limit),
-        cmocka_unit_test(any_flipped_bit_or_lost_frame_is_caught),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    static const float zeros[VALUES];
+    for (gp_dtype dtype = GP_FP32; dtype <= GP_BF16; dtype++)
+        for (gp_codec codec = 0; codec < GP_CODEC_COUNT; codec++) {
+            gp_chunk chunk = {GP_EXACT, 0, dtype, VALUES, 1, 2 * VALUES, 32, gp_digest(dtype, zeros, VALUES),
+                              0};
+            begin_seed();
+            seed_frame((gp_frame){GP_FRAME_LITERAL, GP_CODING_PLANES, .chunk.dtype = dtype});
+            seed_frame((gp_frame){GP_FRAME_CHUNK, GP_CODING_PLANES, .chunk = chunk});
+            chunk.codec = codec;
+            chunk.method = !codec ? GP_CHANGE : gp_is_rotated(codec) ? GP_DELTA : GP_DIRECT;
+            seed_frame((gp_frame){GP_FRAME_CHUNK, .chunk = chunk});
+            seed_frame((gp_frame){.type = GP_FRAME_END});
+        }
 }

@@ -89,10 +89,10 @@ static void connect_pair(gp_stream *pair[2])
     listener->close(listener);
 }
 
-static void on_link_closed(void *owner, const char *loss, bool vital)
+static void on_link_closed(void *owner, const gp_link_end *end)
 {
     (void)owner;
-    assert_true(!loss && !vital);
+    assert_true(!end->loss && !end->vital);
     links_open--;
 }
 
@@ -150,6 +150,8 @@ static gp_tally carry(void)
     got_size = 0;
     assert_int_equal(apps[0][0]->ops->write(apps[0][0], &write), 0);
     apps[0][0]->ops->shutdown(apps[0][0]);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    gp_pool_close(&pool);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 
     assert_int_equal(links_open + budget.used, 0);

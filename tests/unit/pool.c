@@ -36,6 +36,8 @@ TEST(work_on_one_state_runs_in_order)
         gp_pool_submit(&pool, &jobs[i].work);
     }
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+    gp_pool_close(&pool);
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     for (size_t i = 0; i < COUNT(jobs); i++) {
         assert_true(jobs[i].done);
         assert_int_equal(jobs[i].saw, i / 3);

@@ -1,7 +1,9 @@
-/* What every transport must do, plain and under TLS. With no argument it tests TCP. Given the verbs module's
- * path, it tests RDMA and its faults, and must run under tests/with-soft-rdma. */
+/* What every transport must do, plain, under TLS and resumable. With no argument it tests TCP. Given the
+ * verbs module's path, it tests RDMA and its faults, and must run under tests/with-soft-rdma. */
+#include "codec/hash.h"
 #include "loop.h"
 #include "transport/rdma.h"
+#include "transport/resume.h"
 #include "transport/tls.h"
 
 #include <linux/capability.h>
@@ -22,6 +24,7 @@ typedef struct end {
     gp_stream *stream;
     int opened, ended;
     bool closed;
+    gp_stream *resumable; /* until it is over */
     size_t sent, received, writes, done, failed;
     gp_write requests[MOST_WRITES];
     uint8_t buffer[70000];
@@ -36,6 +39,8 @@ static gp_listener *listener;
 static end near, far;
 static int refusal;
 static gp_tls *tls; /* around the transport, unless it is NULL */
+
+static bool resuming;
 
 static void on_opened(void *owner, int status)
 {
@@ -78,11 +83,32 @@ static void on_written(gp_write *write, int status)
 
 static const gp_stream_events events = {on_opened, on_buffer, on_received, on_ended, on_closed};
 
+static void on_broken(void *owner, const char *why, bool worked)
+{
+    (void)owner;
+    (void)why;
+    (void)worked;
+}
+
+static void on_over(void *owner)
+{
+    ((end *)owner)->resumable = NULL;
+}
+
 static void on_accepted(void *owner, gp_stream *stream)
 {
+    stream->ops->watch_peer(stream, 100);
     if (tls)
         stream = gp_tls_wrap(tls, host.loop, stream, owner == &near);
-    ((end *)owner)->stream = stream;
+    end *e = owner;
+    if (e->resumable) {
+        gp_resume_attach(e->resumable, stream);
+        return;
+    }
+    if (resuming)
+        stream = e->resumable =
+            gp_resume_wrap(&(gp_resume_setup){gp_hash, 100, on_broken, on_over, e}, host.loop, stream);
+    e->stream = stream;
     gp_stream_own(stream, &events, owner);
 }
 
@@ -122,7 +148,7 @@ static int dial(const gp_address *to)
 static void connect_ends(void)
 {
     assert_int_equal(dial(&listener->local), 0);
-    if (tls)
+    if (tls || resuming)
         on_accepted(&near, near.stream);
     WAIT_FOR(far.stream);
 }
@@ -157,7 +183,7 @@ static int tear_down(void **unused __attribute__((unused)))
     close_end(&near, true);
     close_end(&far, true);
     uv_run(host.loop, UV_RUN_DEFAULT);
-    assert_int_equal(host.pinned, 0);
+    assert_true(!host.pinned && !near.resumable && !far.resumable);
     return 0;
 }
 
@@ -212,6 +238,7 @@ TEST(an_abrupt_close_cancels_writes_and_is_no_clean_end)
     assert_true(far.failed > 0);
 
     close_end(&far, true);
+    WAIT_FOR(!near.resumable && !far.resumable);
     near = far = (end){.opened = PENDING, .ended = PENDING};
     connect_ends();
     close_end(&near, true);
@@ -237,6 +264,27 @@ TEST(an_idle_stream_lets_the_loop_sleep)
     turns = 0;
     run_for(2500);
     assert_in_range(turns, 1, 20);
+}
+
+/* Each new wire evicts one that is in full flow. */
+TEST(bytes_arrive_once_and_in_order_over_a_series_of_wires)
+{
+    connect_ends();
+    size_t size = beyond_buffers;
+    send_bytes(&near, size, size / 100);
+    send_bytes(&far, size, size / 50);
+    start_reading(&near);
+    start_reading(&far);
+    for (size_t cut = 1; cut < 4; cut++) {
+        gp_stream *wire;
+        WAIT_FOR(far.received >= size / 4 * cut);
+        near.opened = PENDING;
+        assert_int_equal(transport->dial(transport, host.loop, &listener->local, &events, &near, &wire), 0);
+        WAIT_FOR(near.opened != PENDING);
+        on_accepted(&near, wire);
+    }
+    WAIT_FOR(near.received == size && far.received == size);
+    assert_true(near.ended == PENDING && far.ended == PENDING);
 }
 
 static pid_t start_shell(const char *command)
@@ -361,6 +409,18 @@ static int drop_tls(void **unused __attribute__((unused)))
     return 0;
 }
 
+static int use_resuming(void **state)
+{
+    resuming = true;
+    return use_tls(state);
+}
+
+static int drop_resuming(void **state)
+{
+    resuming = false;
+    return drop_tls(state);
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(int argc, char **argv)
@@ -373,6 +433,7 @@ int main(int argc, char **argv)
         CASE(a_port_with_no_listener_refuses),
         CASE(an_idle_stream_lets_the_loop_sleep),
     };
+    const struct CMUnitTest resumption[] = {CASE(bytes_arrive_once_and_in_order_over_a_series_of_wires)};
     const struct CMUnitTest rdma_faults[] = {
         CASE(a_device_a_port_and_a_gid_can_be_chosen),       CASE(a_low_memlock_limit_is_named_with_its_cure),
         CASE(pinned_memory_stays_within_its_limit),          CASE(lost_packets_lose_no_byte),
@@ -385,7 +446,9 @@ int main(int argc, char **argv)
     far_host = address_of(argc > 1 ? "192.0.2.2" : "127.0.0.1", 0);
     if (argc == 1)
         return cmocka_run_group_tests(every_transport, NULL, NULL) +
-               cmocka_run_group_tests(every_transport, use_tls, drop_tls);
+               cmocka_run_group_tests(every_transport, use_tls, drop_tls) +
+               cmocka_run_group_tests(every_transport, use_resuming, drop_resuming) +
+               cmocka_run_group_tests(resumption, use_resuming, drop_resuming);
 
     assert(access("/sys/class/net/rdma1", F_OK) == 0); /* it changes the firewall, so only in the guest */
     become_bound_by_memlock();
@@ -397,5 +460,6 @@ int main(int argc, char **argv)
     beyond_buffers = 4 << 20;
     int failures = cmocka_run_group_tests(every_transport, NULL, NULL);
     failures += cmocka_run_group_tests(every_transport, use_tls, drop_tls);
+    failures += cmocka_run_group_tests(resumption, use_resuming, drop_resuming);
     return failures + cmocka_run_group_tests(rdma_faults, NULL, NULL);
 }

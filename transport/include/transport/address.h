@@ -22,6 +22,7 @@ typedef struct gp_address_name {
     char text[64];
 } gp_address_name;
 
+gp_address gp_address_of(const uint8_t ip[16], uint64_t port);
 /* False unless it is a whole IPv4 or IPv6 address. */
 bool gp_address_from_socket(gp_address *address, const struct sockaddr *from, socklen_t size);
 socklen_t gp_address_to_socket(const gp_address *address, struct sockaddr_storage *to);

@@ -21,16 +21,16 @@ typedef struct gp_pump_ops {
 struct gp_pump {
     gp_stream base;
     const gp_pump_ops *ops;
-    uint64_t rate; /* the implementation may set these two */
-    double busy_seconds;
+    gp_path path;     /* the implementation may set these two */
+    gp_stream *inner; /* watches the peer and knows the path, unless it is NULL */
     uv_idle_t turn;
     gp_write *first, *last;
-    size_t taken; /* of the first */
+    size_t taken, queued; /* of the first write; what is left of them all */
     int end_status, write_status;
     bool reading, ending, ended, shut, finished, closing;
 };
 
-/* Zeroes all but `ops`. A pump watches its peer without being asked, or not at all. */
+/* Zeroes all but `ops`. */
 void gp_pump_init(gp_pump *pump, uv_loop_t *loop, const gp_pump_ops *ops);
 /* There may be room to take bytes, or bytes to read. */
 void gp_pump_wake(gp_pump *pump);

@@ -35,18 +35,24 @@ typedef struct gp_stream_events {
     void (*closed)(void *owner);            /* the last event; the stream is freed after it */
 } gp_stream_events;
 
+/* The way to the peer. What is unknown is 0. */
+typedef struct gp_path {
+    uint64_t rate;       /* bytes a second that it has carried of late */
+    double round_trip;   /* seconds, with no queue */
+    double busy_seconds; /* for how long in all sent bytes have been on their way, and not held up by the
+                            reader */
+} gp_path;
+
 typedef struct gp_stream_ops {
     void (*set_reading)(gp_stream *stream, bool reading); /* a stream starts paused */
     int (*write)(gp_stream *stream, gp_write *write);     /* on failure, `done` does not fire */
     void (*shutdown)(gp_stream *stream);                  /* after the writes so far */
     /* Cancels unfinished writes. With `abort` the peer sees a reset. Closing twice is harmless. */
     void (*close)(gp_stream *stream, bool abort);
-    /* Ends the stream if the peer's host answers nothing for about this long, or sooner. */
+    /* For a stream between nodes. Ends it if the peer's host answers nothing for about this long, or sooner.
+     */
     void (*watch_peer)(gp_stream *stream, unsigned seconds);
-    /* Bytes a second that the path to the peer has carried of late, or 0 if that is unknown. */
-    uint64_t (*rate)(gp_stream *stream);
-    /* For how long in all sent bytes have been on their way, and not held up by the reader. */
-    double (*busy_seconds)(gp_stream *stream);
+    gp_path (*path)(gp_stream *stream);
 } gp_stream_ops;
 
 struct gp_stream {
@@ -54,6 +60,7 @@ struct gp_stream {
     const gp_stream_events *events; /* these two change when a stream is handed on */
     void *owner;
     gp_address local, remote;
+    const char *fault; /* why it has ended, where the status does not tell; otherwise NULL */
 };
 
 typedef struct gp_listener gp_listener;

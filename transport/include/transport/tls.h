@@ -21,7 +21,6 @@ void gp_tls_free(gp_tls *tls);
 bool gp_tls_make_key(const char *path, gp_tls_text *why);
 
 /* Takes an open stream, and gives a paused one with no owner; or NULL if out of memory. Writes wait for the
- * handshake, and its failure shows as the stream's end. */
+ * handshake, and its failure shows as the stream's end. One that is hung up on with no close_notify ends with
+ * -EPIPE. */
 gp_stream *gp_tls_wrap(gp_tls *tls, struct uv_loop_s *loop, gp_stream *inner, bool dialled);
-/* Why TLS has ended the stream. NULL if it has not, or if this is another kind of stream. */
-const char *gp_tls_fault(const gp_stream *stream);

@@ -17,7 +17,7 @@ typedef struct gp_metrics {
         gp_address address;
         gp_totals totals;
     } peers[GP_METRICS_MOST_PEERS + 1];
-    uint64_t links, lost_links, stalls, reloads, failed_reloads, state_bytes;
+    uint64_t links, broken_links, lost_links, stalls, reloads, failed_reloads, state_bytes;
     bool ready;
 } gp_metrics;
 

@@ -7,7 +7,7 @@
 #include <sys/queue.h>
 
 enum {
-    GP_TRAFFIC_MOST_KEYS = 8192 /* later ones count only in the totals */
+    GP_TRAFFIC_MOST_KEYS = 65536 /* later ones count only in the totals */
 };
 
 typedef struct gp_totals {

@@ -35,6 +35,8 @@ typedef struct gp_request {
     bool v6_only;              /* of a listening socket */
     bool verbs;                /* the port or the connection is BytePS's, over RDMA */
     bool worker, server;       /* the process's DMLC_ROLE */
+    bool replaceable;          /* GP_ASK_JOIN: the job is set up to outlive the command */
+    bool failed;               /* GP_ASK_RELEASE: the command did */
     uint64_t lease;
     uint64_t settings; /* GP_ASK_JOIN: a hash of them, or 0 to take a serving sidecar's */
     uint64_t job;      /* GP_ASK_JOIN: by gp_job_id */
@@ -44,7 +46,8 @@ typedef struct gp_request {
 
 typedef enum gp_reply_kind {
     GP_TELL_DONE,
-    GP_TELL_JOINED,  /* `number` is the lease; a text names the engine, or a serving sidecar's settings */
+    GP_TELL_JOINED, /* `number` is the lease; a text names the engine, or a serving sidecar's settings */
+    GP_TELL_JOINED_WITH_TLS,
     GP_TELL_WARNING, /* these four have a text */
     GP_TELL_FAILURE,
     GP_TELL_REPORT, /* a line before the summary; they come one at a time, so that none is lost */

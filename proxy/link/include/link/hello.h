@@ -15,6 +15,7 @@ typedef enum gp_hello_status {
     GP_HELLO_REFUSED = 1,    /* the program's port refused the connection */
     GP_HELLO_NOT_SERVED = 2, /* no program under this sidecar listens on that port */
     GP_HELLO_NO_VERSION = 3,
+    GP_HELLO_NO_STREAM = 4, /* there is no such link to resume */
 } gp_hello_status;
 
 typedef struct gp_hello {
@@ -25,6 +26,9 @@ typedef struct gp_hello {
     uint16_t port;
     uint64_t mirror_limit;
     uint64_t sidecar; /* random, so that a sidecar knows a link to itself */
+    bool resumable;
+    uint8_t stream[16]; /* random, and names the link for as long as it resumes */
+    uint32_t attempt;   /* 0 for a new link; each try to resume it has a higher one */
 
     /* These only inform. */
     bool shadow;

@@ -20,12 +20,24 @@ typedef struct gp_link_host {
     uint8_t scratch[65536]; /* each read is taken out of it at once */
 } gp_link_host;
 
+/* What has become of a program that the far one cannot do without. */
+typedef enum gp_fate {
+    GP_FATE_FINE,   /* it has finished, or still runs */
+    GP_FATE_EXITED, /* in a way that may or may not end the job */
+    GP_FATE_DIED,
+} gp_fate;
+
+typedef struct gp_link_end {
+    const char *loss; /* NULL, or why the link broke */
+    bool vital;       /* the job cannot go on after that loss */
+    gp_fate fate;     /* of the far program */
+} gp_link_end;
+
 typedef struct gp_link_events {
     /* A pull went exact, as only so many of the job's workers have taken it. `workers` is 0 if unknown. */
     void (*missing_workers)(void *owner, uint32_t links, uint32_t workers);
-    /* The last event, and never from inside a call. `loss` is NULL, or says why the link broke.
-     * With `vital`, the job cannot go on. */
-    void (*closed)(void *owner, const char *loss, bool vital);
+    /* The last event, and never from inside a call. */
+    void (*closed)(void *owner, const gp_link_end *end);
 } gp_link_events;
 
 typedef struct gp_link_setup {
@@ -48,7 +60,13 @@ void gp_link_lend_memory(void *memory, size_t size);
 gp_link *gp_link_start(const gp_link_setup *setup);
 
 /* The local program has exited: deliver what it wrote, and do not wait for the far one to close. */
-void gp_link_finish(gp_link *link);
+void gp_link_finish(gp_link *link, gp_fate fate);
+/* Once a second. */
+void gp_link_tick(gp_link *link);
+/* Whether the local program still has the connection open, and its job needs that. */
+bool gp_link_is_vital(const gp_link *link);
+/* Whether that program has closed such a connection, and gp_link_finish could still tell the far one why. */
+bool gp_link_awaits_fate(const gp_link *link);
 /* After that: resets the connection if it is still open, as an orphan may hold it, but has been idle since
  * the last call. */
 void gp_link_reset_if_idle(gp_link *link);

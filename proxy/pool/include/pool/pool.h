@@ -1,6 +1,7 @@
 /* Threads and order for the codec's work. Called only from the loop's thread. */
 #pragma once
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <sys/queue.h>
 #include <uv.h>
@@ -12,23 +13,34 @@ struct gp_work {
     /* Work that names the same state runs one at a time, in the order it was submitted. May be NULL. */
     const void *state;
 
-    struct gp_pool *pool;
-    STAILQ_ENTRY(gp_work) waiting;
-    uv_work_t request;
+    STAILQ_ENTRY(gp_work) waiting, turn;
 };
 
 enum {
-    GP_POOL_QUEUE_BITS = 12
+    GP_POOL_QUEUE_BITS = 12,
+    GP_POOL_MOST_THREADS = 128,
 };
 
 typedef struct gp_pool {
     uv_loop_t *loop;
     /* By the hash of the state; the head is running. States that collide merely take turns. */
     STAILQ_HEAD(gp_work_queue, gp_work) queues[1 << GP_POOL_QUEUE_BITS];
+    size_t unfinished;
+    uv_async_t news;
+    unsigned thread_count;
+    pthread_t threads[GP_POOL_MOST_THREADS];
+
+    pthread_mutex_t lock; /* for the rest */
+    pthread_cond_t has_work;
+    struct gp_work_queue runnable, finished;
+    bool closing;
 } gp_pool;
 
-/* The threads are libuv's, so the first pool of a process fixes their number. */
-void gp_pool_init(gp_pool *pool, uv_loop_t *loop, unsigned threads);
+/* It makes do with the threads that it can start; with none, work runs on the loop's. False if the process is
+ * out of descriptors. */
+bool gp_pool_init(gp_pool *pool, uv_loop_t *loop, unsigned threads);
+/* Once all work is done. The loop must then run once more. */
+void gp_pool_close(gp_pool *pool);
 void gp_pool_submit(gp_pool *pool, gp_work *work);
 
 /* How many cores this process may keep busy, by its affinity and its control groups' quotas. */

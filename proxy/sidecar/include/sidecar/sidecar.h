@@ -29,6 +29,7 @@ uint64_t gp_service_name(void);
 
 /* All of a hello that the settings decide. */
 gp_hello gp_sidecar_hello(const gp_config *config, uint64_t key_digest);
+unsigned gp_sidecar_threads(const gp_config *config);
 /* Gives NULL, and true, if the settings ask for no TLS. */
 bool gp_sidecar_load_tls(const gp_config *config, gp_tls **tls, gp_tls_text *why);
 /* Loads the RDMA module, and raises the memlock limit as far as it may. NULL on failure. */

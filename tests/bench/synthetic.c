@@ -1,0 +1,234 @@
+/* A synchronous job that does no training: many workers, keys or values at little cost. It speaks MXNet's
+ * messages, both ways on one connection for each worker, and holds no tensor whole. */
+#include "codec/hash.h"
+#include "codec/trial.h"
+
+#include <arpa/inet.h>
+#include <netinet/tcp.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static const char usage[] =
+    "Usage: bench-synthetic server|workers ADDRESS COUNT STEPS SHAPE [PAUSE]\n"
+    "SHAPE lists values and keys, as in 1000000x2,4096x100. A reader waits PAUSE ms after each 64 MiB.\n"
+    "It reports in JSON, and then waits for a line.\n";
+
+enum {
+    PORT = 20001,
+    BLOCK = 65536,
+    NOISE = 1 << 20,
+    MOST_PEERS = 256,
+    MOST_STEPS = 1000,
+    WARM_STEPS = 6,
+    EXACT_STEPS = 4,
+    PAUSE_EVERY = 64 << 20,
+};
+
+typedef struct peer {
+    pthread_t thread;
+    FILE *in, *out;
+    uint32_t rank, timestamps[2];
+    uint64_t history, unpaused;
+    bool exact; /* its first steps were */
+    float made[BLOCK], got[BLOCK];
+    char buffers[2][BLOCK];
+} peer;
+
+static bool serving;
+static unsigned long count, steps, pause_ms;
+static const char *shape;
+static float noise[NOISE + BLOCK];
+static double step_seconds[MOST_STEPS];
+static pthread_barrier_t barrier;
+
+static void require(bool condition, const char *what)
+{
+    if (condition)
+        return;
+    fprintf(stderr, "bench-synthetic: %s failed\n", what);
+    _exit(EXIT_FAILURE);
+}
+
+static void put(peer *p, const void *bytes, size_t size)
+{
+    require(fwrite(bytes, 1, size, p->out) == size, "writing");
+}
+
+static void get(peer *p, void *bytes, size_t size)
+{
+    require(fread(bytes, 1, size, p->in) == size, "reading");
+    for (p->unpaused += size; pause_ms && p->unpaused >= PAUSE_EVERY; p->unpaused -= PAUSE_EVERY)
+        usleep((useconds_t)pause_ms * 1000);
+}
+
+/* Sends the bytes, or checks that they are what comes. */
+static void pass(peer *p, bool sending, const void *bytes, size_t size)
+{
+    if (sending) {
+        put(p, bytes, size);
+        return;
+    }
+    get(p, p->got, size);
+    require(memcmp(p->got, bytes, size) == 0, "the check of a header");
+}
+
+static void pass_frame(peer *p, bool sending, uint8_t flags, const void *body, uint64_t size)
+{
+    uint8_t header[9] = {flags | 2};
+    gp_put64(header + 1, __builtin_bswap64(size));
+    pass(p, sending, header, sizeof header);
+    if (body)
+        pass(p, sending, body, size);
+}
+
+/* Gradients are fresh noise, and weights stay near their first values. */
+static const float *values_of(peer *p, bool push, uint64_t step, uint64_t key, uint64_t at, size_t size)
+{
+    const float *fresh =
+        noise + (key * 7919 + at + (step + 1) * 104729 + (push ? p->rank + 1 : 0) * 611953) % NOISE;
+    const float *first = noise + (key * 7919 + at) % NOISE;
+    for (size_t i = 0; !push && i < size; i++)
+        p->made[i] = first[i] + 0.01F * fresh[i];
+    return push ? fresh : p->made;
+}
+
+static void pass_tensor(peer *p, bool push, uint64_t step, uint64_t key, uint64_t values)
+{
+    bool sending = push != serving;
+    uint32_t t = p->timestamps[push]++;
+    uint8_t meta[] = {8,
+                      0,
+                      32,
+                      push,
+                      64,
+                      (uint8_t)(t | 128),
+                      (uint8_t)(t >> 7 | 128),
+                      (uint8_t)(t >> 14 | 128),
+                      t >> 21 & 127,
+                      74,
+                      3,
+                      8,
+                      11,
+                      3};
+    pass_frame(p, sending, 1, meta, sizeof meta);
+    pass_frame(p, sending, 1, &key, sizeof key);
+    pass_frame(p, sending, 1, NULL, values * sizeof(float));
+    for (uint64_t at = 0; at < values; at += BLOCK) {
+        size_t length = gp_min(BLOCK, values - at), size = length * sizeof(float);
+        if (sending) {
+            put(p, values_of(p, push, step, key, at, length), size);
+            continue;
+        }
+        get(p, p->got, size);
+        p->history = gp_hash(p->got, size, p->history);
+        p->exact &=
+            step >= EXACT_STEPS || memcmp(p->got, values_of(p, push, step, key, at, length), size) == 0;
+    }
+    pass_frame(p, sending, 0, &(uint32_t){(uint32_t)values}, sizeof(uint32_t));
+}
+
+static void pass_model(peer *p, bool push, uint64_t step)
+{
+    uint64_t key = 0;
+    for (char *text = (char *)shape; *text; text += *text == ',') {
+        uint64_t values = strtoull(text, &text, 10);
+        require(values && *text == 'x', "reading the shape");
+        for (uint64_t keys = strtoull(text + 1, &text, 10); keys; keys--)
+            pass_tensor(p, push, step, key++, values);
+    }
+    require(fflush(p->out) == 0, "writing");
+}
+
+static void shake_hands(peer *p)
+{
+    static const uint8_t greeting[64] = {0xFF, [9] = 0x7F, 3, 0, 'N', 'U', 'L', 'L'};
+    static const char ready[] = "\5READY\10Identity\0\0\0\3ps8";
+    for (int sending = 1; sending >= 0; sending--) {
+        pass(p, sending, greeting, sizeof greeting);
+        pass_frame(p, sending, 4, ready, sizeof ready - 1);
+        fflush(p->out);
+    }
+    /* A frame of its own, with a field that MXNet's meta does not have. */
+    uint8_t rank[] = {0xA0, 6, (uint8_t)(p->rank | 128), (uint8_t)(p->rank >> 7)};
+    pass_frame(p, !serving, 0, NULL, sizeof rank);
+    (serving ? get(p, rank, sizeof rank) : put(p, rank, sizeof rank));
+    p->rank = (rank[2] & 127U) | (uint32_t)rank[3] << 7;
+}
+
+static void *work(void *owner)
+{
+    peer *p = owner;
+    shake_hands(p);
+    for (uint64_t step = 0; step < steps; step++) {
+        double start = gp_seconds(CLOCK_MONOTONIC);
+        pass_model(p, true, step);
+        if (serving)
+            pthread_barrier_wait(&barrier);
+        pass_model(p, false, step);
+        if (p->rank == 0)
+            step_seconds[step] = gp_seconds(CLOCK_MONOTONIC) - start;
+    }
+    return NULL;
+}
+
+static peer *start_peer(int fd, uint32_t rank)
+{
+    peer *p = calloc(1, sizeof *p);
+    require(p && fd >= 0, "connecting");
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    p->in = fdopen(fd, "r");
+    p->out = fdopen(dup(fd), "w");
+    p->rank = rank;
+    p->exact = true;
+    setvbuf(p->in, p->buffers[0], _IOFBF, BLOCK);
+    setvbuf(p->out, p->buffers[1], _IOFBF, BLOCK);
+    require(pthread_create(&p->thread, NULL, work, p) == 0, "starting a thread");
+    return p;
+}
+
+static int open_socket(const struct sockaddr_in *address)
+{
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    const struct sockaddr *at = (const struct sockaddr *)address;
+    require(serving ? bind(fd, at, sizeof *address) == 0 && listen(fd, MOST_PEERS) == 0
+                    : connect(fd, at, sizeof *address) == 0,
+            "connecting");
+    return fd;
+}
+
+int main(int argc, char **argv)
+{
+    static peer *peers[MOST_PEERS];
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(PORT)};
+    if (argc < 6 || inet_pton(AF_INET, argv[2], &address.sin_addr) != 1)
+        return fputs(usage, stderr), 2;
+    serving = strcmp(argv[1], "server") == 0;
+    count = strtoul(argv[3], NULL, 10);
+    steps = strtoul(argv[4], NULL, 10);
+    shape = argv[5];
+    pause_ms = argc > 6 ? strtoul(argv[6], NULL, 10) : 0;
+    require(count && count <= MOST_PEERS && steps && steps <= MOST_STEPS, "reading the counts");
+    gp_trial_values(GP_FP32, false, (uint8_t *[]){(uint8_t *)noise, (uint8_t *)noise + sizeof noise / 2},
+                    sizeof noise / 2);
+    pthread_barrier_init(&barrier, NULL, (unsigned)count);
+    int listener = serving ? open_socket(&address) : -1;
+    puts("{}");
+    fflush(stdout);
+    for (uint32_t i = 0; i < count; i++)
+        peers[i] = start_peer(serving ? accept(listener, NULL, NULL) : open_socket(&address), i);
+    bool exact = true, agree = true;
+    for (size_t i = 0; i < count; i++) {
+        pthread_join(peers[i]->thread, NULL);
+        exact &= peers[i]->exact;
+        agree &= peers[i]->history == peers[0]->history;
+    }
+    size_t warm = steps > WARM_STEPS ? WARM_STEPS : 0;
+    printf("{\"exact\": %d, \"agree\": %d, \"seconds\": %f}\n", exact, agree,
+           gp_median(step_seconds + warm, steps - warm));
+    fflush(stdout);
+    getchar();
+    return 0;
+}
