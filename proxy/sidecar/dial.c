@@ -276,6 +276,8 @@ static void on_opened(void *owner, int status)
         without_rdma(d, gp_verbs_explain(status).text);
     } else if (gp_lease_warn_of_shortage(d->program.lease, status)) {
         refuse(d, -status);
+    } else if ((status == UV_ECONNRESET || status == UV_ECONNABORTED) && ++d->hang_ups < MOST_HANG_UPS) {
+        open_wire(d);
     } else if (status < 0) {
         without_sidecar(d, uv_strerror(status));
     } else if (d->stage == PROBING && gp_node_prefers_rdma(d->node, d->wire)) {

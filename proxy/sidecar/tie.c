@@ -166,8 +166,8 @@ gp_stream *gp_tie_up(gp_lease *lease, gp_stream *wire, const gp_hello *ours, con
                   .peer_sidecar = theirs->sidecar,
                   .dialled = kind != GP_TIE_ACCEPTED,
                   .over_rdma = kind == GP_TIE_DIALLED_RDMA};
-    t->stream =
-        gp_resume_wrap(&(gp_resume_setup){gp_hash, patience, on_broken, on_over, t}, node->loop, wire);
+    t->stream = gp_resume_wrap(&(gp_resume_setup){gp_hash, patience, on_broken, on_over, t, !t->dialled},
+                               node->loop, wire);
     if (!t->stream) {
         free(t);
         return NULL;

@@ -227,7 +227,7 @@ int main(int argc, char **argv)
     }
     size_t warm = steps > WARM_STEPS ? WARM_STEPS : 0;
     printf("{\"exact\": %d, \"agree\": %d, \"seconds\": %f}\n", exact, agree,
-           gp_median(step_seconds + warm, steps - warm));
+           gp_median(step_seconds + warm, (int)(steps - warm)));
     fflush(stdout);
     getchar();
     return 0;

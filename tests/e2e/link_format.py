@@ -8,6 +8,7 @@ import zstandard
 from xxhash import xxh3_64_intdigest as xxh3
 
 LITERAL, CHUNK, END, RESET = 1, 2, 3, 4
+DATA, FINISH, ACK, OPEN, CLOSE = 1, 2, 3, 4, 5
 PLAIN, PLANES = 0, 1
 STORED, LZ4, ZSTD = 0, 1, 2
 EXACT, DIRECT, DELTA, SAME, CHANGE = 1, 2, 3, 4, 5
@@ -37,6 +38,24 @@ def frame(sequence, kind, payload=b"", coding=PLAIN, size=None):
     return (
         struct.pack("<BBHIQ", kind, coding, header_hash & 0xFFFF, size, xxh3(payload, header_hash)) + payload
     )
+
+
+def record(number, kind, payload=b"", count=0):
+    start = struct.pack("<III", len(payload) << 8 | kind, count, xxh3(payload) % 2**32 if payload else 0)
+    return start + struct.pack("<I", xxh3(start, 0 if kind == OPEN else number) % 2**32) + payload
+
+
+def read_record(stream, number):
+    """Its type, count and payload. `number` is how many numbered records have come."""
+    header = stream.read(16)
+    first, count = struct.unpack_from("<II", header)
+    payload = stream.read(first >> 8)
+    assert header + payload == record(number, first & 255, payload, count)
+    return first & 255, count, payload
+
+
+def resuming(port, attempt):
+    return hello(port, flags=16, tail=bytes(16) + b"a stream's name." + struct.pack("<I", attempt))
 
 
 def signs(seed, block):

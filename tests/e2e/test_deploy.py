@@ -186,6 +186,11 @@ def cluster(switch, tmp_path):
             server.wait()
 
 
+def test_ssh_works_under_run_and_so_does_what_it_starts(cluster):
+    result = cluster("gradpack", "run", "ssh", "node2", "gradpack", "run", "ssh", "node3", "hostname")
+    assert result.stdout == "node3\n" and result.stderr.count("going direct") == 2
+
+
 @pytest.mark.parametrize("launcher", ["launch.py", "mpirun"])
 def test_the_manual_s_recipe_packs_the_job(cluster, launcher):
     manual = (ROOT / "docs/running.md").read_text()

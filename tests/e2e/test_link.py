@@ -5,8 +5,9 @@ import struct
 
 import pytest
 
+import faults
 import link_format as fmt
-from support import LINK_PORT, ROOT
+from support import LINK_PORT, RELEASE, ROOT, memory, sidecars, wait_until
 
 BY_HAND = f"""
 sys.path.insert(0, "{ROOT}/tests/e2e")
@@ -51,6 +52,63 @@ report(**read_hello(dial(hello(7000, oldest=8, newest=9))[1]))
     assert peer.next_report() == {"versions": [1, 1], "status": 3}
 
 
+def test_a_link_resumes_by_the_manual_s_rules(start, server):
+    peer = start(
+        2,
+        BY_HAND
+        + """
+def next_data(stream, number):
+    while (found := read_record(stream, number))[0] != DATA:
+        pass
+    return found[2]
+
+first, stream = dial(resuming(7000, 0) + record(0, DATA, frame(0, LITERAL, b"ping")))
+assert read_hello(stream)["status"] == 0 and next_data(stream, 0) == frame(0, LITERAL, b"ping")
+second, stream = dial(resuming(7000, 2) + record(0, OPEN, count=0))
+assert read_hello(stream)["status"] == 0 and read_record(stream, 0) == (OPEN, 1, b"") and is_closed(first)
+assert next_data(stream, 0) == frame(0, LITERAL, b"ping")  # again, as we said that none had come
+assert read_hello(dial(resuming(7000, 1))[1])["status"] == 4  # an attempt that was overtaken
+second.sendall(record(1, DATA, frame(1, LITERAL, b"pong"), count=1))
+assert next_data(stream, 1) == frame(1, LITERAL, b"pong")
+second.sendall(record(2, CLOSE, count=2))
+assert is_closed(second) and read_hello(dial(resuming(7000, 3))[1])["status"] == 4
+""",
+        gradpack=None,
+    )
+    assert peer.wait() == 0
+
+
+def test_a_peer_that_ignores_the_window_is_cut_off_in_bounded_memory(start):
+    server = start(1, "c = listen().accept()[0]; input()", gradpack=RELEASE)
+    server.next_report()
+    peer = start(
+        2,
+        BY_HAND
+        + """
+c, _ = dial(resuming(7000, 0))
+try:
+    for number in range(2000):
+        c.sendall(record(number, DATA, frame(number, LITERAL, bytes(100000))))
+except OSError:
+    report(sent=number * 100000)
+""",
+        gradpack=None,
+    )
+    assert 16 << 20 < peer.next_report()["sent"] < 50e6
+    assert memory(*sidecars()) < 32e6
+
+
+def test_a_link_that_its_dialler_gave_up_holds_nothing_for_long(start, server):
+    peer = start(
+        2,
+        BY_HAND + "c, stream = dial(resuming(7000, 0)); read_hello(stream); report(); input()",
+        gradpack=None,
+    )
+    peer.next_report()
+    assert faults.reset(2, LINK_PORT) == 1
+    wait_until(lambda: "lost a link" in server.log, "the link to end")
+
+
 def test_a_link_for_an_rdma_port_does_not_reach_the_tcp_port_of_that_number(start, server):
     peer = start(2, BY_HAND + "report(**read_hello(dial(hello(7000, flags=2))[1]))", gradpack=None)
     assert peer.next_report()["status"] == 2
@@ -75,6 +133,9 @@ def chunk(method, count, mirror=0, length=0, offset=0, data=b"", codec=0):
 GARBAGE = [
     b"GET / HTTP/1.1\r\n\r\n",
     b"GPLK\1\1\xff\xff",
+    fmt.resuming(7000, 0) + fmt.record(0, fmt.ACK, count=5),
+    fmt.resuming(7000, 0) + fmt.record(0, fmt.DATA, bytes(2**17 + 1))[:16],
+    fmt.resuming(7000, 0) + fmt.record(0, fmt.OPEN),
     fmt.hello(7000)[:-1] + b"?",
     *(
         fmt.hello(7000) + frames

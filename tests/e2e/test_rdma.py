@@ -140,6 +140,28 @@ def test_tls_runs_over_an_rdma_link(start, tmp_path):
     assert roce_bytes() - before > 300000 and "over RDMA, with TLS" in source.log
 
 
+def test_an_rdma_link_resumes_over_rdma_after_a_black_hole(start):
+    sink = start(TWO, SINK, RDMA, MUST)
+    sink.next_report()
+    half = "head -c 300000 /dev/urandom"
+    source = start(
+        ONE,
+        f"exec 3>/dev/tcp/192.0.2.2/7000; echo {{}}; read -r; {half} >&3; read -r; {half} >&3",
+        RDMA,
+        MUST,
+    )
+    source.next_report()
+    hole = "table ip t { chain c { type filter hook input priority 0; udp dport 4791 drop; }; }"
+    subprocess.run(["nft", hole], check=True)
+    source.resume()
+    time.sleep(8)
+    shell("nft delete table ip t")
+    before = roce_bytes()
+    source.resume()
+    assert sink.next_report() == {"got": 600000} and source.wait() == 0
+    assert roce_bytes() - before > 600000 and "links resumed" in source.log
+
+
 def test_a_link_that_must_use_rdma_and_cannot_fails_the_job(start):
     start(TWO, SINK).next_report()
     source = start(ONE, SOURCE + " || sleep 60", RDMA, MUST)
@@ -162,7 +184,7 @@ def test_the_c_suites_pass(program):
 
 
 def test_a_removed_device_ends_the_job_on_every_node():
-    with BytePS(ONE, command(RDMA, MUST), workers=1) as job:
+    with BytePS(ONE, command(RDMA, MUST, "link.dead_timeout=10s"), workers=1) as job:
         (worker,) = job.start_all([ONE], [TWO], "5000", "1")
         worker.next_report()
         began = time.monotonic()
@@ -170,4 +192,4 @@ def test_a_removed_device_ends_the_job_on_every_node():
             assert [role.wait(30) for role in job.roles] == [125] * 3
         print(f"all had ended after {time.monotonic() - began:.1f} s")
         shell("rdma link add rxe1 type rxe netdev rdma1")
-        assert "lost the link to 192.0.2.1 (No such device)" in worker.log
+        assert "lost the link to 192.0.2.1 (No such device, and it did not resume" in worker.log

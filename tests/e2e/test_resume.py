@@ -138,7 +138,8 @@ def test_a_link_resumes_while_its_command_s_last_bytes_drain(switch, start):
     server.next_report()
     client = start(
         2,
-        "assert read_all(socket.create_connection(('10.77.0.1', 7000))) == random.Random(1).randbytes(4000000)",
+        "c = socket.create_connection(('10.77.0.1', 7000))\n"
+        "assert read_all(c) == random.Random(1).randbytes(4000000)",
     )
     server.next_report()
     time.sleep(0.3)
@@ -159,8 +160,7 @@ def test_a_new_connection_never_goes_direct_because_of_a_fault(start):
 
 
 def test_an_outage_shows_in_the_log_and_the_metrics_and_ends_at_the_deadline(switch, serve, start):
-    serve(1)
-    near = serve(2, "--set=link.dead_timeout=13s")
+    _, near = (serve(host, "--set=link.dead_timeout=13s") for host in (1, 2))
     start(1, "serve_echo(listen(20000))", gradpack=None).next_report()
     client = start(2, STREAM.replace("while input", "c.recv(1)\nwhile input"), gradpack=None)
     client.next_report()
@@ -171,8 +171,6 @@ def test_an_outage_shows_in_the_log_and_the_metrics_and_ends_at_the_deadline(swi
         assert metric(switch.hosts[1], "broken_links") == 1 and client.process.poll() is None
         near.expect("lost a link to 10.77.0.1 (Connection reset by peer, and it did not resume within")
     assert client.wait() == 1 and "ConnectionResetError" in client.log
-    os.kill(near.process.pid, signal.SIGTERM)  # so that the far end need not wait for its own deadline
-    near.wait()
 
 
 def command_of(role):

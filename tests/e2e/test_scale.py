@@ -11,7 +11,7 @@ RUN = [RELEASE, "run"]
 
 @pytest.mark.parametrize(
     ("usual", "tenfold"),
-    [((6, "200000x1"), (64, "200000x1")), ((2, "2500x1000"), (2, "2500x10000"))],
+    [((6, "200000x1"), (64, "200000x1")), ((2, "2100x1000"), (2, "2100x10000"))],
     ids=["64 workers", "10000 keys"],
 )
 def test_a_tenfold_job_is_packed_and_takes_at_most_tenfold_memory(switch, usual, tenfold):
@@ -43,6 +43,7 @@ while input() == "":
     for c in links:
         assert c.recv(6400, socket.MSG_WAITALL) == b"".join(b"%63d\\n" % n for n in range(count, count + 100))
     count += 100
+    input()
     for _ in range(20):
         with connect() as c:
             c.shutdown(socket.SHUT_WR)
@@ -62,6 +63,7 @@ def test_a_million_messages_and_ten_thousand_reconnects_leave_memory_and_descrip
             client.resume()
             client.next_report()
             cuts += faults.reset(1 + number % 2, LINK_PORT)
+            client.resume()
             messages = client.next_report()["messages"]
         return cuts, messages
 

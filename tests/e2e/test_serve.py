@@ -192,6 +192,13 @@ def test_a_process_that_cannot_be_seen_gets_exact_pulls_and_a_warning(switch, se
     assert "cannot see the process" in services[0].log and "pulls stay exact" in services[0].log
 
 
+def test_run_goes_by_the_tls_of_the_sidecar_that_it_joins(switch, serve, tmp_path):
+    on(switch.hosts[0], SANITIZED, "keygen", tmp_path / "key")
+    serve(1, f"--set=tls.key_file={tmp_path}/key")
+    result = on(switch.hosts[0], SANITIZED, "run", "true", env=os.environ | {"DMLC_ENABLE_UCX": "1"})
+    assert result.returncode == 125 and "with TLS, nothing may go direct" in result.stderr
+
+
 def test_run_uses_the_serving_sidecar_unless_its_settings_differ(switch, serve):
     for host in (1, 2, 3):
         serve(host, "--set=codec.preset=careful")

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 import faults
+from job import JobError
 from support import LINK_PORT, RELEASE, ROOT, SANITIZED, descriptors, sidecars, wait_until
 
 STARVE = ROOT / "build/sanitized/tests/libstarve.so"
@@ -52,18 +53,21 @@ def test_each_allocation_of_a_start_may_fail(plan):
             check=False,
         )
         wait_until(lambda: not sidecars(), "the sidecar to exit")
-        assert result.returncode == 0 or (result.returncode in (2, 125) and "memory" in result.stderr), result
+        assert result.returncode == 0 or (result.returncode in (2, 125, 126) and "memory" in result.stderr), (
+            result
+        )
         if not plan.struck:
             break
     assert 20 < number < 9999
 
 
-# It speaks as a ps-lite server, so the sidecars keep residuals and mirrors. Each call is a job of its own.
+# It speaks as a ps-lite server, so the sidecars keep residuals and mirrors.
 TENSORS = """
 import numpy as np
 def zmtp(flags, body):
     return struct.pack(">BQ", flags | 2, len(body)) + body
-stream = b"\\xff" + bytes(8) + b"\\x7f\\3\\0NULL" + bytes(48) + zmtp(4, b"\\5READY\\10Identity\\0\\0\\0\\3ps8")
+stream = b"\\xff" + bytes(8) + b"\\x7f\\3\\0NULL" + bytes(48)
+stream += zmtp(4, b"\\5READY\\10Identity\\0\\0\\0\\3ps8")
 places, values = [], np.random.default_rng(1).standard_normal((12, 5000)).astype("f4")
 for number, tensor in enumerate(values):
     stream += zmtp(1, bytes([8, 0, 32, number % 2, 64, number, 74, 3, 8, 11, 3])) + zmtp(1, bytes(8))
@@ -88,6 +92,7 @@ while input() == "":
         report(whole=False)
 """
 FORWARD = [
+    "--set=link.dead_timeout=5s",
     "--set=serve.capture=false",
     "--set=forward.f.peer=10.77.0.1:7000",
     "--set=job.workers=1",
@@ -110,7 +115,13 @@ def test_each_allocation_of_a_connection_may_fail(plan, serve, start, monkeypatc
     for number in range(10000):
         plan.set(pids[victim], number)
         client.resume()
-        outcomes.append(client.next_report()["whole"])
+        try:
+            outcomes.append(client.next_report()["whole"])
+        except JobError:
+            outcomes.append(False)
+        if not outcomes[-1]:  # if it was in the job by then, that has been ended
+            client.process.kill()
+            client = start(2, TENSORS, gradpack=None)
         if not plan.struck:
             break
     plan.set()

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from serving import Service
-from support import ROOT, wait_until
+from support import ROOT, sidecars, wait_until
 from testbed import Host, shell
 
 pytestmark = pytest.mark.skipif(
@@ -82,6 +82,30 @@ def test_root_becomes_the_user_and_takes_only_that_user_s_cgroup():
     finally:
         print(service.log)
         service.stop()
+
+
+def test_another_user_can_neither_use_nor_stop_a_sidecar():
+    """With the ticket in hand, and speaking to the control socket itself."""
+    gradpack = "/usr/local/bin/gradpack"
+    job = [*as_user(65534), gradpack, "run", "--", "sh", "-c", "echo $GRADPACK_TICKET; read -r line"]
+    with subprocess.Popen(job, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as owner:
+        name = int(owner.stdout.readline().split(":")[0], 16)
+        knock = f"""import socket
+s = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET); s.connect("\\0gradpack/{name:016x}")
+s.settimeout(5)
+try: print("closed" if s.recv(1) == b"" else "answered")
+except TimeoutError: print("admitted")"""
+        for user, outcome in (1234, "closed\n"), (65534, "admitted\n"):
+            command = [*as_user(user), "/usr/bin/python3", "-Sc", knock]
+            assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == outcome
+        (pid,) = sidecars()
+        assert subprocess.run([*as_user(1234), "kill", str(pid)], check=False).returncode
+        seen = subprocess.run(
+            [*as_user(1234), gradpack, "status"], capture_output=True, text=True, check=False
+        )
+        assert str(pid) not in seen.stdout and sidecars() == [pid]
+        owner.communicate("\n")
+    assert owner.returncode == 0
 
 
 def test_the_unit_starts_reloads_is_watched_and_leaves_nothing():

@@ -125,6 +125,7 @@ def test_the_link_shows_no_plain_text_and_a_changed_byte_is_never_delivered(swit
         except ConnectionResetError:
             report(size=len(got), intact=(b"secret" * 100000).startswith(got))""",
         *key("a"),
+        "link.dead_timeout=5s",
         "link.port=7001",
     )
     server.next_report()
@@ -149,11 +150,13 @@ def test_the_link_shows_no_plain_text_and_a_changed_byte_is_never_delivered(swit
     )
     meddler.next_report()
     code = "c = socket.create_connection(('10.77.0.1', 20000)); c.sendall(b'secret' * 100000); time.sleep(30)"
-    start(2, code, *key("a"), "link.port=7002", "codec.lz4=false", "codec.entropy=false")
+    start(
+        2, code, *key("a"), "link.port=7002", "link.dead_timeout=5s", "codec.lz4=false", "codec.entropy=false"
+    )
     assert meddler.next_report() == {"plain": False}
     report = server.next_report()
     assert report["intact"] and report["size"] < 300000
-    wait_until(lambda: "lost a link" in server.log and "Bad message" in server.log, "the cause")
+    wait_until(lambda: "lost a link" in server.log and "bad record mac" in server.log, "the cause")
 
 
 def test_keys_are_rotated_by_reloads_that_drop_nothing(switch, serve, start, key, tmp_path):

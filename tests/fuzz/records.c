@@ -125,8 +125,8 @@ static void fuzz(input in)
 {
     static const gp_stream_events events = {NULL, on_buffer, on_received, on_ended, on_closed};
     life = (struct life){0};
-    life.stream = gp_resume_wrap(&(gp_resume_setup){no_hash, 8, on_broken, on_over, NULL}, uv_default_loop(),
-                                 new_wire());
+    life.stream = gp_resume_wrap(&(gp_resume_setup){no_hash, 8, on_broken, on_over, NULL, in.size % 2},
+                                 uv_default_loop(), new_wire());
     gp_stream_own(life.stream, &events, NULL);
     for (int step = 0; in.size && life.stream && step < MOST_STEPS; step++) {
         uint32_t action;

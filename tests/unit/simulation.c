@@ -153,8 +153,8 @@ static void join(worker *w)
         e->store.shared = NULL;
         e->host = (gp_link_host){&pool, side == SERVER ? &world.server : &e->store, &job, .lz4 = GP_NEVER};
         e->app = memory_new(100 + random_below(100000));
-        e->resumable = gp_resume_wrap(&(gp_resume_setup){gp_hash, 100000, on_broken, on_over, e}, pool.loop,
-                                      &w->wire[side]->pump.base);
+        e->resumable = gp_resume_wrap(&(gp_resume_setup){gp_hash, 100000, on_broken, on_over, e, false},
+                                      pool.loop, &w->wire[side]->pump.base);
         e->link = gp_link_start(&(gp_link_setup){&e->host, &e->app->pump.base, e->resumable, &hellos[side],
                                                  &hellos[!side], .tally = &e->tally, .events = &events,
                                                  .owner = e});
@@ -337,7 +337,7 @@ static void run_schedule(gp_engine *engine)
     world.server = (gp_store){engine, &budget, &policy, NULL};
     world.values = random_below(100) ? GP_EXACT_UP_TO + 1 + (uint32_t)random_below(300) : MOST_VALUES;
     world.worker_count = 2 + (uint32_t)random_below(MOST_WORKERS - 1);
-    world.fault_odds = 10U << random_below(5);
+    world.fault_odds = (world.values > GP_CHUNK ? 100U : 10U) << random_below(5);
     for (uint32_t i = 1; i < world.worker_count; i++)
         world.workers[i].joins_at = random_below(4) ? 0 : (uint32_t)random_below(VERSIONS);
     for (size_t key = 0; key < KEYS; key++)

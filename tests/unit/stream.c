@@ -107,7 +107,7 @@ static void on_accepted(void *owner, gp_stream *stream)
     }
     if (resuming)
         stream = e->resumable =
-            gp_resume_wrap(&(gp_resume_setup){gp_hash, 100, on_broken, on_over, e}, host.loop, stream);
+            gp_resume_wrap(&(gp_resume_setup){gp_hash, 100, on_broken, on_over, e, false}, host.loop, stream);
     e->stream = stream;
     gp_stream_own(stream, &events, owner);
 }

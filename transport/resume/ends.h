@@ -75,7 +75,8 @@ typedef struct gp_resumable {
     } in;
 
     unsigned quiet, unheard; /* ticks since the last byte, and since the last record */
-    bool worked, hung_up, lost, aborted, destroyed;
+    bool met, worked;        /* a record has come at all, and over this wire */
+    bool hung_up, lost, aborted, destroyed;
     char cause[128], fault[200];
 } gp_resumable;
 

@@ -95,7 +95,7 @@ static void end_record(gp_resumable *s)
     in->filled = 0;
     if (type != GP_RECORD_OPEN && !s->pump.closing) {
         s->unheard = 0;
-        s->worked = true;
+        s->met = s->worked = true;
     }
     if (type == GP_RECORD_CLOSE) {
         hear_close(s, payload);

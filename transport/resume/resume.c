@@ -112,13 +112,16 @@ gp_stream *gp_resume_wrap(const gp_resume_setup *setup, uv_loop_t *loop, gp_stre
     STAILQ_INIT(&s->out.kept);
     STAILQ_INIT(&s->in.arrived);
     adopt(s, wire);
+    s->out.ack_due = true;
+    gp_outbox_send(s);
     return &s->pump.base;
 }
 
 /* A peer that has had everything may have left, and its last word been lost. */
 static bool may_have_left(const gp_resumable *s)
 {
-    return s->hung_up || (s->in.ended && s->pump.finished && s->out.total - s->out.consumed <= 1);
+    return s->hung_up || (s->setup.accepted && !s->met) ||
+           (s->in.ended && s->pump.finished && s->out.total - s->out.consumed <= 1);
 }
 
 static void tick(gp_resumable *s)

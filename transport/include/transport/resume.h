@@ -12,6 +12,7 @@ typedef struct gp_resume_setup {
     /* The stream has been freed. That is after its `closed`, as it first takes leave of the peer. */
     void (*over)(void *owner);
     void *owner;
+    bool accepted; /* until a record comes, the peer may have given up on its dial */
 } gp_resume_setup;
 
 /* Takes an open stream, and gives a paused one with no owner; or NULL if out of memory. */
