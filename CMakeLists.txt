@@ -24,7 +24,8 @@ if(GRADPACK_WERROR)
     list(APPEND host_options -Werror)
 endif()
 if(GRADPACK_SANITIZE)
-    list(APPEND host_options -fsanitize=${GRADPACK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    list(APPEND host_options -fsanitize=${GRADPACK_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer
+         -O1 -g1) # which builds much sooner
     add_link_options(-fsanitize=${GRADPACK_SANITIZE})
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${host_options}>"
@@ -39,6 +40,7 @@ if(NOT GRADPACK_CODECS_ONLY)
     pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson>=2.11)
     pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71)
     pkg_check_modules(nftables REQUIRED IMPORTED_TARGET libnftables>=0.9.9)
+    pkg_check_modules(nghttp2 REQUIRED IMPORTED_TARGET libnghttp2>=1.11)
     pkg_check_modules(openssl REQUIRED IMPORTED_TARGET openssl>=3)
     if(GRADPACK_RDMA)
         pkg_check_modules(verbs IMPORTED_TARGET libibverbs librdmacm)

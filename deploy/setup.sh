@@ -34,7 +34,7 @@ quietly() {
 need_build_tools() {
     need_packages gcc libc6-dev cmake ninja-build pkg-config \
         libuv1-dev liblz4-dev libzstd-dev libinih-dev libxxhash-dev libnanopb-dev libibverbs-dev librdmacm-dev \
-        libjansson-dev libmicrohttpd-dev libnftables-dev libssl-dev
+        libjansson-dev libmicrohttpd-dev libnftables-dev libssl-dev libnghttp2-dev
 }
 
 # Installs a requirements file into build/venv, unless it is there already.

@@ -2,12 +2,23 @@
 
 #include <inttypes.h>
 
-gp_totals *gp_metrics_peer(gp_metrics *metrics, const gp_address *peer)
+static size_t place_of(const gp_metrics *metrics, const gp_address *peer)
 {
     size_t i = 0;
     while (i < metrics->peer_count && i < GP_METRICS_MOST_PEERS &&
            !gp_address_same_host(&metrics->peers[i].address, peer))
         i++;
+    return i;
+}
+
+bool gp_metrics_has_peer(const gp_metrics *metrics, const gp_address *peer)
+{
+    return place_of(metrics, peer) < gp_min(metrics->peer_count, GP_METRICS_MOST_PEERS);
+}
+
+gp_totals *gp_metrics_peer(gp_metrics *metrics, const gp_address *peer)
+{
+    size_t i = place_of(metrics, peer);
     if (i == metrics->peer_count)
         metrics->peers[metrics->peer_count++].address = *peer;
     return &metrics->peers[i].totals;

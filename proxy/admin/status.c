@@ -42,19 +42,29 @@ static json_t *find_or_append(reading *r, json_t *list, const char *name, json_t
     return json_object_get(r->seen, name);
 }
 
+static void add_unmarked(json_t *all, gp_reason reason, uint64_t size)
+{
+    const char *name = gp_reason_name(reason);
+    if (!json_object_get(all, name))
+        json_object_set_new(all, name, json_pack("{ss}", "exact_text", gp_reason_text(reason)));
+    add_integer(json_object_get(all, name), "exact_bytes", size);
+}
+
 static void take_link(reading *r, const gp_status_row *row)
 {
     gp_address_name host = gp_address_host(&row->link.peer);
     double silent = (double)row->link.silent_ms / 1000;
     r->peer = find_or_append(r, json_object_get(r->process, "peers"), host.text,
-                             json_pack("{ss si sf s{} s{} sf sf sn s[]}", "address", host.text, "links", 0,
-                                       "silent_seconds", silent, "sent", "received", "link_seconds", 0.0,
-                                       "coding_seconds", 0.0, "bottleneck", "keys"));
+                             json_pack("{ss si sf s{} s{} sf sf sn s{} s[]}", "address", host.text, "links",
+                                       0, "silent_seconds", silent, "sent", "received", "link_seconds", 0.0,
+                                       "coding_seconds", 0.0, "bottleneck", "unmarked", "keys"));
     add_integer(r->peer, "links", 1);
     json_t *least = json_object_get(r->peer, "silent_seconds");
     json_real_set(least, fmin(silent, json_real_value(least)));
     add_flow(json_object_get(r->peer, "sent"), row->link.totals.sent);
     add_flow(json_object_get(r->peer, "received"), row->link.totals.received);
+    if (row->link.unmarked)
+        add_unmarked(json_object_get(r->peer, "unmarked"), row->link.why_unmarked, row->link.unmarked);
     double link = add_real(r->peer, "link_seconds", row->link.totals.link_seconds),
            coding = add_real(r->peer, "coding_seconds", row->link.totals.coding_seconds);
     if (link + coding > 0)

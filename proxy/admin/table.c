@@ -54,7 +54,7 @@ static void print_key(const json_t *key, FILE *out)
     if (json_is_real(json_object_get(key, "error")))
         snprintf(error, sizeof error, "%.3g%%", 100 * real(key, "error"));
     const json_t *same = json_object_get(key, "same_bits");
-    fprintf(out, "    %8s %-4s %-8s %9s %9s %5.1fx %-8s %7s %-4s", text(key, "key"), text(key, "kind"),
+    fprintf(out, "    %13s %-4s %-8s %9s %9s %5.1fx %-8s %7s %-4s", text(key, "key"), text(key, "kind"),
             text(key, "direction"), bytes(f.raw).text, bytes(f.wire).text, ratio(f), text(key, "codec"),
             error,
             json_is_null(same)   ? "-"
@@ -74,7 +74,7 @@ static void print_keys(const json_t *keys, size_t most, FILE *out)
     for (size_t i = 0; i < count; i++)
         sorted[i] = json_array_get(keys, i);
     qsort(sorted, count, sizeof(json_t *), by_wire_bytes);
-    fprintf(out, "    %8s %-13s %9s %9s %6s %-8s %7s %-4s %s\n", "key", "", "raw", "wire", "fewer", "codec",
+    fprintf(out, "    %13s %-13s %9s %9s %6s %-8s %7s %-4s %s\n", "key", "", "raw", "wire", "fewer", "codec",
             "error", "same", "exact");
     for (size_t i = 0; i < count && i < most; i++)
         print_key(sorted[i], out);
@@ -99,6 +99,11 @@ static void print_peer(const json_t *peer, const json_t *earlier, double seconds
     if (json_is_string(json_object_get(peer, "bottleneck")))
         fprintf(out, "    the %s is the bottleneck: %.2f s on the link, %.2f s of coding\n",
                 text(peer, "bottleneck"), real(peer, "link_seconds"), real(peer, "coding_seconds"));
+    const char *reason;
+    json_t *share;
+    json_object_foreach(json_object_get(peer, "unmarked"), reason, share)
+        fprintf(out, "    sent exact: %s of %s\n", bytes(integer(share, "exact_bytes")).text,
+                text(share, "exact_text"));
 }
 
 static void print_process(const json_t *process, const json_t *earlier, double seconds, size_t most_keys,

@@ -2,11 +2,14 @@
 #include "dissect/dissector.h"
 #include "byteps.h"
 #include "mxnet.h"
+#include "opaque.h"
+#include "tensorflow.h"
 
 #include <assert.h>
 #include <stdlib.h>
 
-const gp_protocol *const gp_protocols[] = {&gp_mxnet, &gp_byteps_zeromq, &gp_byteps_verbs, NULL};
+const gp_protocol *const gp_protocols[] = {&gp_mxnet,      &gp_byteps_zeromq, &gp_byteps_verbs,
+                                           &gp_tensorflow, &gp_opaque,        NULL};
 
 void gp_dissect_job_clear(gp_dissect_job *job)
 {
@@ -32,7 +35,7 @@ void gp_dissector_init(gp_dissector *dissector, gp_dissect_job *job, gp_job_fact
     }
 }
 
-/* Keeps the protocol's word on whether the connection is vital. */
+/* Keeps the protocol's word on what kind of connection it is. */
 static void drop(gp_dissector *dissector, size_t i)
 {
     gp_scan *scan = &dissector->scans[i];
@@ -110,6 +113,14 @@ void gp_dissector_observe(gp_dissector *dissector, const uint8_t *data, size_t s
         data += taken;
         size -= taken;
     }
+}
+
+gp_reason gp_dissector_why_unmarked(const gp_dissector *dissector)
+{
+    for (size_t i = 0; i < GP_MOST_PROTOCOLS; i++)
+        if (dissector->scans[i].unmarked)
+            return dissector->scans[i].unmarked;
+    return GP_EXACT_UNMARKED;
 }
 
 bool gp_dissector_is_vital(const gp_dissector *dissector)

@@ -63,10 +63,17 @@ static void count_values(gp_key_traffic *key, size_t size, gp_reason reason)
 {
     key->raw += size;
     key->exact += reason ? size : 0;
-    if (reason) {
+    if (reason && reason != GP_EXACT_SEAM) { /* seams come with every message, and would hide the rest */
         key->reason = reason;
         key->codec = GP_LOSSLESS;
     }
+}
+
+static void count_unmarked(gp_link *link, size_t size)
+{
+    link->traffic.why_unmarked = gp_dissector_why_unmarked(&link->dissector);
+    link->traffic.unmarked += size;
+    link->tally->sent_by_reason[link->traffic.why_unmarked] += size;
 }
 
 static void count_for_key(const gp_piece *piece, size_t wire_size)
@@ -170,7 +177,7 @@ static void start_mark(gp_link *link, const gp_mark *mark)
     s->literal_end = s->end = s->position + mark->count * width;
     if (s->tensor) { /* a piece of a tensor may begin within a run */
         s->literal_end = gp_min(s->end, (mark->offset + GP_RUN - 1) / GP_RUN * GP_RUN * width);
-        s->reason = GP_EXACT_SMALL;
+        s->reason = GP_EXACT_SEAM;
     }
 }
 
@@ -227,7 +234,7 @@ static size_t scan_literal(gp_link *link, const uint8_t *data, size_t size, size
         } else {
             gp_mark mark;
             taken = gp_dissect(&link->dissector, data + at, size - at, &mark);
-            link->tally->sent_by_reason[GP_EXACT_UNMARKED] += taken;
+            count_unmarked(link, taken);
             if (mark.count)
                 start_mark(link, &mark);
         }
@@ -276,7 +283,7 @@ void gp_sender_stop(gp_link *link)
     gp_sender *s = &link->sender;
     s->stopped = true;
     if (s->chunk) {
-        link->tally->sent_by_reason[GP_EXACT_UNMARKED] += s->have;
+        count_unmarked(link, s->have);
         send_literal(link, s->chunk->input, s->have, s->width);
     }
     gp_piece_free(s->chunk);

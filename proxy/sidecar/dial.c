@@ -172,10 +172,14 @@ static void on_silence(uv_timer_t *timer)
         without_rdma(d, "no answer within link.connect_timeout");
         return;
     }
-    d->timed_out = !gp_ties_reach(d->node, &d->target);
-    if (d->timed_out)
-        remember_silence(d->node, &d->target, d->target.port);
-    without_sidecar(d, "no answer within link.connect_timeout");
+    /* A pre-empted host comes back with its sidecar, and must then get links again. */
+    if (gp_ties_reach(d->node, &d->target) || gp_metrics_has_peer(&d->node->past, &d->target)) {
+        refuse(d, ETIMEDOUT);
+        return;
+    }
+    d->timed_out = true;
+    remember_silence(d->node, &d->target, d->target.port);
+    without_link(d, GP_ROUTE_NO_SIDECAR, "no answer within link.connect_timeout");
 }
 
 static void carry(dial *d, gp_stream *app)

@@ -82,7 +82,8 @@ static void put_link(FILE *rows, const gp_carried *c, size_t *keys)
 {
     const gp_traffic *traffic = gp_link_traffic(c->link);
     uint64_t silent_ms = uv_now(c->lease->node->loop) - traffic->heard_ms;
-    gp_status_row row = {GP_ROW_LINK, .link = {c->peer, *gp_link_totals(c->link), silent_ms}};
+    gp_status_row row = {GP_ROW_LINK, .link = {c->peer, *gp_link_totals(c->link), silent_ms,
+                                               traffic->unmarked, traffic->why_unmarked}};
     fwrite(&row, sizeof row, 1, rows);
     for (const gp_key_traffic *key = STAILQ_FIRST(&traffic->keys); key && *keys < GP_STATUS_MOST_KEYS;
          key = STAILQ_NEXT(key, entry), ++*keys) {

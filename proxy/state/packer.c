@@ -93,6 +93,7 @@ static bool attach(gp_packer *packer, gp_tensor *tensor, const gp_mark *mark, co
     tensor->packer = packer;
     tensor->treatment = *treatment;
     tensor->readers = mark->readers;
+    tensor->weights = mark->weights;
     tensor->opening = mark->opening;
     if (mark->role == GP_PUSH)
         return true;

@@ -91,6 +91,8 @@ static gp_reason judge(const gp_pack_plan *plan, const pull_slot *slot, const ui
         return GP_EXACT_SAME_NODE;
     if (!slot->samples)
         return GP_EXACT_NO_MEMORY;
+    if (tensor->weights && !steady)
+        return GP_EXACT_JUMP;
     /* Weights that were once packed whole in one bit lie too far from the mirror for the engine to know them.
      */
     if (steady && slot->method == GP_DIRECT && tensor->treatment.codec == GP_ROTATED_1)
@@ -113,7 +115,8 @@ static gp_reason encode(const gp_pack_plan *plan, pull_slot *slot, const uint8_t
     slot->method = task.delta ? GP_DELTA : GP_DIRECT;
     slot->digest = task.digest;
     slot->input_digest = task.input_digest;
-    return reason;
+    /* A short piece may have held none of the samples. */
+    return !reason && plan->tensor->weights && task.delta_codec && !task.delta ? GP_EXACT_JUMP : reason;
 }
 
 /* Leaves in the frame how the values differ from the mirror. */

@@ -57,6 +57,7 @@ struct gp_tensor {
     gp_treatment treatment;
     gp_opening opening;
     uint32_t readers;
+    bool weights;
     uint32_t first_mirror; /* the first page's number at the receiver; 0 if it keeps none */
     struct tensor_page {
         union {

@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 import subprocess
@@ -34,6 +35,8 @@ def clean_sidecars(tmp_path, monkeypatch):
 def switch(clean_sidecars):
     network = Switch()
     yield network
+    with contextlib.suppress(AssertionError):  # sidecars need the network to take leave of each other
+        wait_until(lambda: not sidecars(), "the sidecars to exit")
     network.close()
 
 

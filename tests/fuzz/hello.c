@@ -44,7 +44,7 @@ static size_t write_hello(const gp_hello *hello, uint8_t bytes[GP_HELLO_LARGEST]
     gp_hello_send(&wire->pump.base, hello);
     settle();
     gp_span written = memory_drain(wire, SIZE_MAX);
-    assert(written.size);
+    assert(written.data);
     memcpy(bytes, written.data, written.size);
     discard(wire);
     return written.size;

@@ -117,7 +117,7 @@ static void act(enum action action, input data)
         gp_pump_break(&wire->pump, data.size ? UV_ECONNRESET : 0);
     else if (action == TICK)
         gp_resume_tick(life.stream);
-    else if (!life.closing)
+    else if (!life.closing && life.stream)
         act_as_owner(action, next_number(&data, 3));
 }
 

@@ -92,8 +92,8 @@ static void make_seeds(void)
         "k0123456789abcdef0123456789abcdef0123456789abcdef0123456789ABCDEF\n",
         "t1:2:3:4:5",
         "g5:cpuset:/pod\n4:cpu,cpuacct:/job\n0::/pod/box\n",
-        "[rule.a]\nkeys = 0-3, 9\ntypes = fp32, fp16\npush = mxnet-2bit:0.5\n[zone.b]\nsubnets = "
-        "10.1.0.0/24\n",
+        "[rule.a]\nkeys = 0-3, 9\ntypes = fp32, fp16\npush = mxnet-2bit:0.5\n",
+        "[zone.b]\nsubnets = 10.1.0.0/24\n",
         "[forward.c]\nlisten = [::1]:7000\npeer = 10.0.0.2:7000\ndeliver = unix:/run/s\n",
         "[host gpu-*, 10.0.0.0/16]\ncodec.threads = 16\nstate.memory = 1.5GiB\ntls.key_file = /k\n",
     };

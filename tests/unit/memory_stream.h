@@ -28,7 +28,7 @@ static inline void queue_put(byte_queue *queue, const void *data, size_t size)
     if (queue->at == queue->end)
         queue->at = queue->end = 0;
     if (queue->end + size > queue->room) {
-        queue->room = 2 * (queue->end + size);
+        queue->room = 2 * (queue->end + size) + 1;
         uint8_t *larger = realloc(queue->data, queue->room);
         assert(larger);
         queue->data = larger;

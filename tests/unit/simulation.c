@@ -57,7 +57,7 @@ static struct world {
 
 static float tensors[KEYS][MOST_VALUES], gradients[2 * MOST_VALUES];
 static gp_budget budget = {.limit = SIZE_MAX};
-static gp_pool pool;
+static gp_pool no_pool;
 static size_t lossy_pulls, agreements, resumptions, damages;
 
 static size_t scan_messages(gp_scan *scan, gp_direction direction, const uint8_t *data, size_t size,
@@ -85,9 +85,9 @@ static const gp_protocol messages = {.connection_size = 4 * sizeof(message_heade
 static gp_dissect_job job = {.protocols = (const gp_protocol *const[]){&messages, NULL}};
 
 /* In place of the pool. */
-void gp_pool_submit(gp_pool *to, gp_work *work)
+void gp_pool_submit(gp_pool *pool, gp_work *work)
 {
-    (void)to;
+    (void)pool;
     assert_in_range(world.work_count, 0, MOST_WORK - 1);
     world.work[world.work_count++] = work;
 }
@@ -151,10 +151,10 @@ static void join(worker *w)
         end *e = &w->ends[side];
         e->store = world.server;
         e->store.shared = NULL;
-        e->host = (gp_link_host){&pool, side == SERVER ? &world.server : &e->store, &job, .lz4 = GP_NEVER};
+        e->host = (gp_link_host){&no_pool, side == SERVER ? &world.server : &e->store, &job, .lz4 = GP_NEVER};
         e->app = memory_new(100 + random_below(100000));
         e->resumable = gp_resume_wrap(&(gp_resume_setup){gp_hash, 100000, on_broken, on_over, e, false},
-                                      pool.loop, &w->wire[side]->pump.base);
+                                      no_pool.loop, &w->wire[side]->pump.base);
         e->link = gp_link_start(&(gp_link_setup){&e->host, &e->app->pump.base, e->resumable, &hellos[side],
                                                  &hellos[!side], .tally = &e->tally, .events = &events,
                                                  .owner = e});
@@ -246,6 +246,7 @@ static void read_messages(worker *w, int side)
     for (; (bytes = queue_bytes(&e->delivered)).size >= size; e->delivered.at += size) {
         const message_header *header = (message_header *)bytes.data;
         const float *values = (const float *)(header + 1);
+        assert(header);
         assert_int_equal(header->number, e->received++);
         assert_int_equal(header->version, world.version);
         if (side == WORKER) {
@@ -318,7 +319,7 @@ static void take_a_step(void)
     else if (w->ends[side].resumable)
         gp_resume_tick(w->ends[side].resumable);
     if (random_below(2))
-        uv_run(pool.loop, UV_RUN_NOWAIT);
+        uv_run(no_pool.loop, UV_RUN_NOWAIT);
 }
 
 static bool is_over(void)
@@ -332,7 +333,7 @@ static bool is_over(void)
 
 static void run_schedule(gp_engine *engine)
 {
-    static const gp_policy policy = {.choices = {GP_PRESET_BALANCED}};
+    static const gp_policy policy = {.choices.preset = GP_PRESET_BALANCED};
     memset(&world, 0, sizeof world);
     world.server = (gp_store){engine, &budget, &policy, NULL};
     world.values = random_below(100) ? GP_EXACT_UP_TO + 1 + (uint32_t)random_below(300) : MOST_VALUES;
@@ -366,7 +367,7 @@ static unsigned long first_seed = 1, last_seed = SCHEDULES, seed;
 TEST(every_worker_holds_the_same_bits_in_every_schedule)
 {
     gp_engine *engine = gp_cpu_engine_new(gp_kernels_find("auto"), &budget);
-    pool.loop = uv_default_loop();
+    no_pool.loop = uv_default_loop();
     random_values(GP_FP32, gradients, COUNT(gradients), 1);
     for (seed = first_seed; seed <= last_seed; seed++) {
         random_state = gp_hash(&seed, sizeof seed, 0);

@@ -103,8 +103,8 @@ static inline uint8_t *gp_record_payload(gp_record *record)
 /* `place` is the number of numbered records before it. */
 static inline uint32_t gp_record_seal(const gp_resumable *s, const gp_record_header *header, uint32_t place)
 {
-    uint64_t seed = gp_record_type_of(header) == GP_RECORD_OPEN ? 0 : place;
-    return (uint32_t)s->setup.hash(header, offsetof(gp_record_header, seal), seed);
+    uint64_t salt = gp_record_type_of(header) == GP_RECORD_OPEN ? 0 : place;
+    return (uint32_t)s->setup.hash(header, offsetof(gp_record_header, seal), salt);
 }
 
 static inline size_t gp_least(size_t a, size_t b)

@@ -21,6 +21,7 @@ typedef struct gp_metrics {
     bool ready;
 } gp_metrics;
 
+bool gp_metrics_has_peer(const gp_metrics *metrics, const gp_address *peer);
 gp_totals *gp_metrics_peer(gp_metrics *metrics, const gp_address *peer);
 /* In Prometheus's text format. */
 void gp_metrics_print(const gp_metrics *metrics, FILE *out);

@@ -29,7 +29,8 @@ typedef struct gp_status_row {
         struct {
             gp_address peer;
             gp_totals totals;
-            uint64_t silent_ms;
+            uint64_t silent_ms, unmarked;
+            gp_reason why_unmarked;
         } link;
         gp_key_traffic key;
     };

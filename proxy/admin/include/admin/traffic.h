@@ -37,6 +37,8 @@ typedef struct gp_key_traffic {
 
 typedef struct gp_traffic {
     gp_totals totals;
+    uint64_t unmarked; /* sent bytes that belong to no key */
+    gp_reason why_unmarked;
     uint64_t heard_ms;               /* when the peer last sent anything */
     const gp_key_traffic *last_push; /* that came in whole; may be NULL */
     STAILQ_HEAD(, gp_key_traffic) keys;

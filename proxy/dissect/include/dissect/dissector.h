@@ -37,4 +37,5 @@ void gp_dissector_see(gp_dissector *dissector, const uint8_t *values, size_t siz
 /* Takes every inbound byte. */
 void gp_dissector_observe(gp_dissector *dissector, const uint8_t *data, size_t size);
 
+gp_reason gp_dissector_why_unmarked(const gp_dissector *dissector);
 bool gp_dissector_is_vital(const gp_dissector *dissector);

@@ -39,6 +39,7 @@ typedef struct gp_mark {
      */
     bool shared;
     uint32_t readers;
+    bool weights; /* for pulls: values that lie far from the last ones are not these, and go exact */
 } gp_mark;
 
 /* The local process, and what its environment says of its job; 0 where that is silent. */
@@ -51,8 +52,9 @@ typedef struct gp_scan {
     void *connection; /* the protocol's state for this connection, both ways; zero at first */
     void *job;        /* its state for all of the sidecar's connections; zero at first */
     gp_job_facts facts;
-    bool lost;  /* set by the protocol: this is not mine, or I no longer follow it */
-    bool vital; /* set by the protocol: the job cannot survive the loss of this connection */
+    bool lost;          /* set by the protocol: this is not mine, or I no longer follow it */
+    bool vital;         /* set by the protocol: the job cannot survive the loss of this connection */
+    gp_reason unmarked; /* set by the protocol, if it can say why the bytes that it does not mark are exact */
 } gp_scan;
 
 typedef struct gp_protocol {

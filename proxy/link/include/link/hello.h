@@ -18,6 +18,7 @@ typedef enum gp_hello_status {
     GP_HELLO_NO_STREAM = 4, /* there is no such link to resume */
 } gp_hello_status;
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it is grouped by meaning
 typedef struct gp_hello {
     uint8_t oldest, newest; /* an answer names one version, unless there is none in common */
     gp_hello_status status;

@@ -1,0 +1,165 @@
+/* Tells trained weights and their gradients from all else. Names cannot: a key names an edge of some
+ * function's graph, and a clipped gradient comes from a node like any other. So an edge must prove itself, in
+ * a step that pulls and pushes equally many tensors of its shape, with pulls that are steady and pushes that
+ * are not. */
+#include "codec/hash.h"
+#include "tensorflow.h"
+
+#include <math.h>
+#include <search.h>
+#include <stdlib.h>
+
+enum {
+    STEPS_AFTER_DOUBT = 8, /* that it takes to prove an edge again */
+    KEY_BITS = 40,         /* short enough to type into codec.exact_keys */
+};
+
+#define STEADY_CHANGE 0.25
+
+/* The latest step in which tensors of one shape passed. */
+typedef struct shape {
+    uint64_t name, step;
+    uint64_t pulled; /* a hash of those edges */
+    unsigned counts[2];
+    bool doubtful;
+    gp_tf_edge *edges;
+} shape;
+
+struct gp_tf_edge {
+    uint64_t name;
+    shape *shape;
+    gp_role role;
+    unsigned steps_to_prove;
+    bool listed, sampled;
+    gp_tf_edge *next;
+    uint8_t samples[2][GP_TF_SAMPLES * 4]; /* of the last tensor, and of this one */
+};
+
+struct gp_tf_pair {
+    uint64_t name;
+    unsigned connections;
+    void *shapes, *edges;
+    size_t count;
+};
+
+static int by_name(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(uint64_t));
+}
+
+/* Entries begin with their name. A new one is zeroed, and counted. */
+static void *find_or_add(void **tree, uint64_t name, size_t size, size_t *count)
+{
+    void **found = tfind(&name, tree, by_name);
+    uint64_t *entry = found || *count == GP_TF_MOST_EDGES ? NULL : calloc(1, size);
+    if (!entry)
+        return found ? *found : NULL;
+    *entry = name;
+    if (!tsearch(entry, tree, by_name)) {
+        free(entry);
+        return NULL;
+    }
+    ++*count;
+    return entry;
+}
+
+gp_tf_pair *gp_tf_pair_join(void **pairs, uint64_t name)
+{
+    gp_tf_pair *pair = find_or_add(pairs, name, sizeof *pair, &(size_t){0});
+    if (pair)
+        pair->connections++;
+    return pair;
+}
+
+void gp_tf_pair_leave(void **pairs, gp_tf_pair *pair)
+{
+    if (!pair || --pair->connections)
+        return;
+    tdestroy(pair->shapes, free);
+    tdestroy(pair->edges, free);
+    tdelete(pair, pairs, by_name);
+    free(pair);
+}
+
+uint64_t gp_tf_pair_name(const gp_tf_pair *pair)
+{
+    return pair->name;
+}
+
+static void begin_step(shape *s, uint64_t step)
+{
+    bool trained = !s->doubtful && s->counts[GP_PULL] == s->counts[GP_PUSH];
+    for (gp_tf_edge *edge = s->edges; edge; edge = edge->next) {
+        edge->steps_to_prove =
+            !trained ? STEPS_AFTER_DOUBT : edge->steps_to_prove - (edge->steps_to_prove > 0);
+        edge->listed = false;
+    }
+    *s = (shape){.name = s->name, .step = step};
+}
+
+gp_tf_edge *gp_tf_judge(gp_tf_pair *pair, const gp_tf_request *request, const gp_tf_tensor *tensor,
+                        gp_mark *mark)
+{
+    mark->key = request->edge >> (64 - KEY_BITS);
+    mark->exact = request->exact              ? request->exact
+                  : tensor->dtype == GP_BYTES ? GP_EXACT_TYPE
+                                              : GP_EXACT_NOT_TRAINED;
+    if (!pair || request->exact || tensor->dtype == GP_BYTES)
+        return NULL;
+    shape *s = find_or_add(&pair->shapes, tensor->shape, sizeof *s, &pair->count);
+    if (!s)
+        return NULL;
+    if (s->step != request->step)
+        begin_step(s, request->step);
+    /* Two functions may push under one key. With the pulls in its name, each variable has its own residual.
+     */
+    bool push = request->role == GP_PUSH;
+    uint64_t parts[] = {request->edge, request->role, tensor->shape, push ? s->pulled : 0};
+    size_t count = pair->count;
+    gp_tf_edge *edge = find_or_add(&pair->edges, gp_hash(parts, sizeof parts, 0), sizeof *edge, &pair->count);
+    s->doubtful |= !edge || edge->listed; /* as in a loop */
+    if (!edge || edge->listed)
+        return NULL;
+    if (pair->count > count)
+        *edge = (gp_tf_edge){edge->name, s, request->role, .steps_to_prove = 1};
+    edge->listed = true;
+    edge->next = s->edges;
+    s->edges = edge;
+    s->pulled += push ? 0 : edge->name;
+    s->counts[request->role]++;
+    s->doubtful |= s->counts[GP_PUSH] > s->counts[GP_PULL];
+    mark->key = edge->name >> (64 - KEY_BITS);
+    if (!edge->steps_to_prove && !s->doubtful)
+        mark->exact = GP_MAY_PACK;
+    return edge;
+}
+
+/* A pull that jumps is of another variable. A push that does not is a value, which may be one that was
+ * pulled: its error would then add up. */
+static void compare_samples(gp_tf_edge *edge, gp_dtype dtype)
+{
+    double size = 0, change = 0;
+    for (size_t i = 0; i < GP_TF_SAMPLES; i++) {
+        double value = gp_value_get(dtype, edge->samples[1], i);
+        size += fabs(value);
+        change += fabs(value - gp_value_get(dtype, edge->samples[0], i));
+    }
+    bool steady = change <= STEADY_CHANGE * size;
+    if (edge->sampled && size + change != 0 && isfinite(change))
+        edge->shape->doubtful |= steady == (edge->role == GP_PUSH);
+    edge->sampled = true;
+    memcpy(edge->samples[0], edge->samples[1], sizeof *edge->samples);
+}
+
+void gp_tf_watch(gp_tf_edge *edge, const gp_tf_tensor *tensor, size_t at, const uint8_t *bytes, size_t size)
+{
+    size_t width = gp_dtype_size(tensor->dtype), count = tensor->size / width;
+    for (size_t i = 0; i < GP_TF_SAMPLES; i++) {
+        size_t place = (count * (uint32_t)(i * 0x9E3779B9U) >> 32) * width; /* spread over rows and columns */
+        for (size_t byte = 0; byte < width; byte++)
+            if (place + byte - at < size)
+                edge->samples[1][i * width + byte] = bytes[place + byte - at];
+    }
+    if (at + size == tensor->size)
+        compare_samples(edge, tensor->dtype);
+}
