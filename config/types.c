@@ -22,15 +22,20 @@ static const unit size_units[] = {{"TiB", 1ULL << 40}, {"TB", 1000000000000}, {"
 
 static const uint8_t v4_prefix[12] = {[10] = 0xFF, [11] = 0xFF};
 
+void gp_defuse(char *text)
+{
+    for (; *text; text++)
+        if (iscntrl((unsigned char)*text))
+            *text = '?';
+}
+
 bool gp_config_fail(gp_config_error *error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(error->text, sizeof error->text, format, arguments);
     va_end(arguments);
-    for (char *c = error->text; *c; c++)
-        if (iscntrl((unsigned char)*c))
-            *c = '?';
+    gp_defuse(error->text);
     return false;
 }
 

@@ -1,5 +1,5 @@
-/* Streams on the kernel's sockets: TCP and Unix. */
-#include "transport/stream.h"
+/* Makes streams of the kernel's sockets: TCP and Unix. */
+#include "socket.h"
 
 #include <netinet/tcp.h>
 #include <stdlib.h>
@@ -9,25 +9,9 @@
 #include <unistd.h>
 #include <uv.h>
 
-_Static_assert(sizeof(uv_write_t) <= sizeof((gp_write){0}.request), "a write holds libuv's request");
-
 enum {
     RETRY_MS = 10
 };
-
-typedef union socket_handle {
-    uv_handle_t any;
-    uv_tcp_t tcp;
-    uv_pipe_t pipe;
-} socket_handle;
-
-typedef struct socket_stream {
-    gp_stream base;
-    socket_handle handle;
-    uv_connect_t connect;
-    uv_shutdown_t shutdown;
-    bool reading, ended, shut, watched;
-} socket_stream;
 
 typedef struct socket_listener {
     gp_listener base;
@@ -36,23 +20,6 @@ typedef struct socket_listener {
     void (*accepted)(void *owner, gp_stream *stream);
     void *owner;
 } socket_listener;
-
-static int set_option(int fd, int level, int name, int value)
-{
-    return setsockopt(fd, level, name, &value, sizeof value);
-}
-
-static int descriptor(socket_stream *stream)
-{
-    int fd = -1;
-    uv_fileno((uv_handle_t *)&stream->handle, &fd);
-    return fd;
-}
-
-static bool is_closing(socket_stream *stream)
-{
-    return uv_is_closing((uv_handle_t *)&stream->handle);
-}
 
 static void established(socket_stream *stream)
 {
@@ -66,103 +33,6 @@ static void established(socket_stream *stream)
     if (getpeername(fd, (struct sockaddr *)&peer, &size) == 0 ||
         getsockopt(fd, SOL_SOCKET, SO_PEERNAME, &peer, &size) == 0)
         gp_address_from_socket(&stream->base.remote, (struct sockaddr *)&peer, size);
-}
-
-static void on_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
-{
-    (void)suggested;
-    gp_stream *stream = handle->data;
-    gp_span span = stream->events->buffer(stream->owner);
-    *buffer = (uv_buf_t){.base = (char *)span.data, .len = span.size};
-}
-
-/* A write that meets a reset uses up the error, and the next read then looks like a clean end. */
-static int end_status(socket_stream *stream, ssize_t result)
-{
-    struct tcp_info info;
-    if (result != UV_EOF)
-        return (int)result;
-    return stream->watched && !stream->shut &&
-                   getsockopt(descriptor(stream), IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) ==
-                       0 &&
-                   info.tcpi_state == TCP_CLOSE
-               ? UV_ECONNRESET
-               : 0;
-}
-
-static void on_read(uv_stream_t *handle, ssize_t size, const uv_buf_t *buffer)
-{
-    socket_stream *stream = handle->data;
-    if (size > 0) {
-        /* A delayed acknowledgement would count among the peer's busy seconds. */
-        if (stream->watched && (size_t)size < buffer->len)
-            set_option(descriptor(stream), IPPROTO_TCP, TCP_QUICKACK, 1);
-        stream->base.events->received(stream->base.owner, (size_t)size);
-    } else if (size < 0) {
-        uv_read_stop(handle);
-        stream->ended = true;
-        stream->base.events->ended(stream->base.owner, end_status(stream, size));
-    }
-}
-
-static void set_reading(gp_stream *base, bool reading)
-{
-    socket_stream *stream = (socket_stream *)base;
-    if (reading == stream->reading || stream->ended || is_closing(stream))
-        return;
-    stream->reading = reading;
-    if (reading)
-        uv_read_start((uv_stream_t *)&stream->handle, on_buffer, on_read);
-    else
-        uv_read_stop((uv_stream_t *)&stream->handle);
-}
-
-static void on_written(uv_write_t *request, int status)
-{
-    gp_write *write = request->data;
-    write->done(write, status);
-}
-
-static int write_bytes(gp_stream *base, gp_write *write)
-{
-    uv_write_t *request = (uv_write_t *)write->request;
-    uv_buf_t buffer = {.base = (char *)write->bytes.data, .len = write->bytes.size};
-    request->data = write;
-    return uv_write(request, (uv_stream_t *)&((socket_stream *)base)->handle, &buffer, 1, on_written);
-}
-
-static void on_shutdown(uv_shutdown_t *request, int status)
-{
-    /* A failure here also shows in reads and writes, where owners look for it. */
-    (void)request;
-    (void)status;
-}
-
-static void shut_down(gp_stream *base)
-{
-    socket_stream *stream = (socket_stream *)base;
-    if (!stream->shut)
-        uv_shutdown(&stream->shutdown, (uv_stream_t *)&stream->handle, on_shutdown);
-    stream->shut = true;
-}
-
-static void on_closed(uv_handle_t *handle)
-{
-    gp_stream *stream = handle->data;
-    if (stream->events && stream->events->closed)
-        stream->events->closed(stream->owner);
-    free(stream);
-}
-
-static void close_stream(gp_stream *base, bool abort)
-{
-    socket_stream *stream = (socket_stream *)base;
-    if (is_closing(stream))
-        return;
-    if (abort) /* uv_tcp_close_reset refuses a stream that has been shut down */
-        setsockopt(descriptor(stream), SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
-                   sizeof(struct linger));
-    uv_close((uv_handle_t *)&stream->handle, on_closed);
 }
 
 /* Keep-alives, not TCP_USER_TIMEOUT: that would also end a link whose reader is merely slow. */
@@ -215,8 +85,8 @@ static void init_handle(uv_loop_t *loop, socket_handle *handle, uv_handle_type t
 
 static socket_stream *new_stream(uv_loop_t *loop, uv_handle_type type)
 {
-    static const gp_stream_ops ops = {set_reading,  write_bytes, shut_down,
-                                      close_stream, watch_peer,  path_to_peer};
+    static const gp_stream_ops ops = {gp_socket_set_reading, gp_socket_write, gp_socket_shutdown,
+                                      gp_socket_close,       watch_peer,      path_to_peer};
     socket_stream *stream = calloc(1, sizeof *stream);
     if (!stream)
         return NULL;
@@ -228,7 +98,7 @@ static socket_stream *new_stream(uv_loop_t *loop, uv_handle_type type)
 static void on_connect(uv_connect_t *request, int status)
 {
     socket_stream *stream = request->handle->data;
-    if (is_closing(stream))
+    if (stream->closing)
         return;
     if (status == 0)
         established(stream);
@@ -255,7 +125,7 @@ static int dial(const gp_transport *self, uv_loop_t *loop, const gp_address *to,
         close(fd);
     }
     if (status < 0) {
-        close_stream(&stream->base, false);
+        gp_socket_close(&stream->base, false);
         return status;
     }
     stream->base.remote = *to;
@@ -277,7 +147,7 @@ static void on_connection(uv_stream_t *handle, int status)
         return;
     }
     if (uv_accept(handle, (uv_stream_t *)&stream->handle) < 0) {
-        close_stream(&stream->base, false);
+        gp_socket_close(&stream->base, false);
         return;
     }
     established(stream);

@@ -85,6 +85,8 @@ void gp_metrics_print(const gp_metrics *m, FILE *out)
     for (int route = 0; route < GP_ROUTE_COUNT; route++)
         fprintf(out, "gradpack_connections_total{route=\"%s\"} %" PRIu64 "\n", routes[route],
                 m->tally.connections[route]);
+    print_one(out, "encoded_chunks_total", "counter",
+              "Chunks that were packed; a pull that workers share counts once.", m->tally.encodes);
     print_one(out, "links", "gauge", "Open links.", m->links);
     print_one(out, "broken_links", "gauge", "Links that are waiting to resume.", m->broken_links);
     print_one(out, "resumptions_total", "counter", "Times that a link has resumed.", m->tally.resumptions);

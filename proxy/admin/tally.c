@@ -49,6 +49,7 @@ void gp_tally_add(gp_tally *sum, const gp_tally *more)
         sum->sent_by_reason[i] += more->sent_by_reason[i];
     for (int i = 0; i < GP_ROUTE_COUNT; i++)
         sum->connections[i] += more->connections[i];
+    sum->encodes += more->encodes;
     sum->resumptions += more->resumptions;
 }
 

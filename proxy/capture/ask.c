@@ -7,10 +7,6 @@
 #include <string.h>
 #include <unistd.h>
 
-enum {
-    MOST_NODES = 1000000
-};
-
 static gp_ticket ticket;
 static bool has_ticket;
 
@@ -37,8 +33,8 @@ int gp_ask(gp_request *request, gp_reply *reply)
 {
     const char *role = getenv("DMLC_ROLE");
     request->lease = ticket.lease;
-    request->workers = gp_number_from_environment("DMLC_NUM_WORKER", MOST_NODES);
-    request->servers = gp_number_from_environment("DMLC_NUM_SERVER", MOST_NODES);
+    request->workers = gp_number_from_environment("DMLC_NUM_WORKER", GP_MOST_NODES);
+    request->servers = gp_number_from_environment("DMLC_NUM_SERVER", GP_MOST_NODES);
     request->worker = role && strcmp(role, "worker") == 0;
     request->server = role && strcmp(role, "server") == 0;
     int cancelling;

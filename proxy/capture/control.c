@@ -36,14 +36,18 @@ uint64_t gp_network_id(void)
     return stat("/proc/thread-self/ns/net", &status) == 0 ? status.st_ino : 0;
 }
 
-uint32_t gp_number_from_environment(const char *name, uint32_t most)
+uint32_t gp_number_in(const char *text, uint32_t most)
 {
-    const char *text = getenv(name);
     if (!text)
         return 0;
     char *end;
     unsigned long number = strtoul(text, &end, 10);
     return !*end && number <= most ? (uint32_t)number : 0;
+}
+
+uint32_t gp_number_from_environment(const char *name, uint32_t most)
+{
+    return gp_number_in(getenv(name), most);
 }
 
 static socklen_t name_socket(uint64_t sidecar, struct sockaddr_un *address)

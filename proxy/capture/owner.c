@@ -1,4 +1,5 @@
 #include "capture/owner.h"
+#include "capture/control.h"
 #include "codec/hash.h"
 
 #include <dirent.h>
@@ -14,7 +15,6 @@
 #include <unistd.h>
 
 enum {
-    MOST_NODES = 1000000,
     LARGEST_ENVIRONMENT = 1 << 20,
 };
 
@@ -115,13 +115,6 @@ static const char *variable(const char *all, size_t size, const char *start)
     return NULL;
 }
 
-static uint32_t count_in(const char *text)
-{
-    char *end;
-    unsigned long number = text ? strtoul(text, &end, 10) : 0;
-    return text && !*end && number <= MOST_NODES ? (uint32_t)number : 0;
-}
-
 static void read_environment(gp_owner *owner)
 {
     FILE *file = open_about(owner->pid, "environ");
@@ -129,8 +122,8 @@ static void read_environment(gp_owner *owner)
     size_t size = all ? fread(all, 1, LARGEST_ENVIRONMENT, file) : 0;
     if (size && size < LARGEST_ENVIRONMENT) {
         all[size] = '\0';
-        owner->workers = count_in(variable(all, size, "DMLC_NUM_WORKER="));
-        owner->servers = count_in(variable(all, size, "DMLC_NUM_SERVER="));
+        owner->workers = gp_number_in(variable(all, size, "DMLC_NUM_WORKER="), GP_MOST_NODES);
+        owner->servers = gp_number_in(variable(all, size, "DMLC_NUM_SERVER="), GP_MOST_NODES);
         owner->job =
             gp_job_id(variable(all, size, "DMLC_PS_ROOT_URI="), variable(all, size, "DMLC_PS_ROOT_PORT="));
     }

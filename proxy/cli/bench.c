@@ -222,8 +222,7 @@ int gp_bench_command(int argc, char **argv)
         if (*end || megabytes < 1 || megabytes > 4096)
             gp_usage_error(argv[0], "--megabytes takes a whole number from 1 to 4096");
     }
-    if (optind < argc)
-        gp_usage_error(argv[0], "unexpected argument '%s'", argv[optind]);
+    gp_take_no_more(argc, argv);
     if (gp_policy_is_lossless(&config.policy))
         gp_usage_error(argv[0], "it measures lossy codecs, and these settings choose none");
     if (!run_bench(megabytes << 20, &config.policy, json)) {

@@ -27,6 +27,8 @@ struct json_t *gp_ask_sidecars(bool explain);
 void gp_reserve_standard_descriptors(void);
 /* One line on standard error, with control characters made harmless. */
 __attribute__((format(printf, 1, 2))) void gp_say(const char *format, ...);
+/* Exits if an argument is left. */
+void gp_take_no_more(int argc, char **argv);
 /* `command` is NULL for gradpack itself. */
 __attribute__((format(printf, 2, 3), noreturn)) void gp_usage_error(const char *command, const char *format,
                                                                     ...);

@@ -8,7 +8,6 @@
 #include "probe.h"
 #include "sidecar/sidecar.h"
 
-#include <ctype.h>
 #include <jansson.h>
 #include <math.h>
 #include <stdarg.h>
@@ -49,8 +48,7 @@ __attribute__((format(printf, 3, 4))) static void say(verdict v, const char *top
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    for (char *c = text; *c; c++)
-        *c = iscntrl((unsigned char)*c) ? '?' : *c;
+    gp_defuse(text);
     printf("%-4s  %-8s %s\n", (const char *[]){"ok", "note", "FAIL"}[v], topic, text);
     fflush(stdout);
     failed |= v == FAIL;

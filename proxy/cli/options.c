@@ -1,6 +1,5 @@
 #include "cli.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -17,10 +16,14 @@ void gp_say(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    for (char *c = text; *c; c++)
-        if (iscntrl((unsigned char)*c))
-            *c = '?';
+    gp_defuse(text);
     fprintf(stderr, "gradpack: %s\n", text);
+}
+
+void gp_take_no_more(int argc, char **argv)
+{
+    if (optind < argc)
+        gp_usage_error(argv[0], "unexpected argument '%s'", argv[optind]);
 }
 
 void gp_reserve_standard_descriptors(void)
@@ -93,8 +96,8 @@ const gp_config_sources *gp_read_settings(int argc, char **argv, gp_arguments ot
     }
     while (others == GP_TAKES_FILE && optind < argc)
         choose_file(argv[0], &sources.path, argv[optind++]);
-    if (others == GP_TAKES_NOTHING && optind < argc)
-        gp_usage_error(argv[0], "unexpected argument '%s'", argv[optind]);
+    if (others == GP_TAKES_NOTHING)
+        gp_take_no_more(argc, argv);
 
     gp_config_error error;
     if (!gp_config_load(config, &sources, &error)) {

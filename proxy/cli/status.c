@@ -108,12 +108,6 @@ json_t *gp_ask_sidecars(bool explain)
     return sidecars;
 }
 
-static void take_no_more(int argc, char **argv)
-{
-    if (optind < argc)
-        gp_usage_error(argv[0], "unexpected argument '%s'", argv[optind]);
-}
-
 int gp_status_command(int argc, char **argv)
 {
     static const struct option options[] = {
@@ -121,7 +115,7 @@ int gp_status_command(int argc, char **argv)
     bool as_json = false;
     while (gp_next_option(argc, argv, options, false, status_help) != -1)
         as_json = true;
-    take_no_more(argc, argv);
+    gp_take_no_more(argc, argv);
     json_t *sidecars = gp_ask_sidecars(true), *whole = json_pack("{sO}", "sidecars", sidecars);
     if (as_json && json_dumpf(whole, stdout, JSON_INDENT(1) | JSON_REAL_PRECISION(6)) == 0)
         putchar('\n');
@@ -166,7 +160,7 @@ int gp_top_command(int argc, char **argv)
     for (char *end; gp_next_option(argc, argv, options, false, top_help) != -1;)
         if ((count = strtol(optarg, &end, 10)) < 1 || *end)
             gp_usage_error(argv[0], "--count takes a whole number from 1");
-    take_no_more(argc, argv);
+    gp_take_no_more(argc, argv);
     json_t *sidecars = gp_ask_sidecars(true);
     bool found = json_array_size(sidecars);
     if (found)

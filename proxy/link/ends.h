@@ -48,6 +48,10 @@ struct gp_link {
     gp_dissector dissector;
     gp_sender sender;
     gp_receiver receiver;
+    struct gp_link_errand {
+        gp_work work;
+        gp_errand *errand; /* NULL unless it is under way */
+    } errands[2];          /* the app's read, and its write */
     gp_effort lz4, entropy;
     gp_traffic traffic;
     unsigned coding; /* pieces in the pool */

@@ -6,7 +6,8 @@
 #include <stdlib.h>
 
 enum {
-    FATE_TICKS = 3
+    FATE_TICKS = 3,
+    MANY_THREADS = 4, /* from here on, the copies to and from programs would keep the loop busiest */
 };
 
 static void close_app(gp_link *link, bool abort)
@@ -149,6 +150,26 @@ static void on_app_closed(void *owner)
     gp_link_update(link);
 }
 
+static void run_errand(gp_work *work)
+{
+    gp_errand *errand = ((struct gp_link_errand *)work)->errand;
+    errand->run(errand);
+}
+
+static void end_errand(gp_work *work)
+{
+    gp_errand *errand = ((struct gp_link_errand *)work)->errand;
+    ((struct gp_link_errand *)work)->errand = NULL;
+    errand->done(errand);
+}
+
+static void on_app_errand(void *owner, gp_errand *errand)
+{
+    gp_link *link = owner;
+    link->errands[errand->writes] = (struct gp_link_errand){{.run = run_errand, .done = end_errand}, errand};
+    gp_pool_submit(link->host->pool, &link->errands[errand->writes].work);
+}
+
 static gp_span on_wire_buffer(void *owner)
 {
     return gp_receiver_buffer(owner);
@@ -220,6 +241,9 @@ gp_link *gp_link_start(const gp_link_setup *setup)
     gp_receiver_init(link);
     gp_stream_own(link->app, &app_events, link);
     gp_stream_own(link->wire, &wire_events, link);
+    _Static_assert(sizeof link->host->scratch < GP_ERRAND_BYTES, "links share it");
+    if (link->host->pool->thread_count >= MANY_THREADS)
+        link->app->delegate = on_app_errand;
     steer(link);
     return link;
 }
@@ -259,7 +283,7 @@ void gp_link_tick(gp_link *link)
 void gp_link_reset_if_idle(gp_link *link)
 {
     gp_sender *s = &link->sender;
-    if (!link->dropped && !s->active && !s->pipeline.held) {
+    if (!link->dropped && !s->active && !s->pipeline.held && !link->errands[0].errand) {
         gp_sender_stop(link);
         steer(link);
         close_app(link, true);

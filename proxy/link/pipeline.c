@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum {
-    BUDGET = 1 << 20,
+    BUDGET = 1 << 20,       /* enough to keep threads busy */
     LARGEST_INLINE = 16384, /* below this, waking a thread costs more than the work */
 };
 
@@ -88,13 +88,18 @@ static void emit_ready(gp_pipeline *pipeline)
     }
 }
 
+static void end_coding(gp_link *link)
+{
+    if (!--link->coding)
+        link->traffic.totals.coding_seconds += (double)(uv_hrtime() - link->coding_since) * 1e-9;
+}
+
 static void on_coded(gp_work *work)
 {
     gp_piece *piece = (gp_piece *)work;
     gp_pipeline *pipeline = piece->pipeline;
     gp_link *link = pipeline->link;
-    if (!--link->coding)
-        link->traffic.totals.coding_seconds += (double)(uv_hrtime() - link->coding_since) * 1e-9;
+    end_coding(link);
     piece->ready = true;
     emit_ready(pipeline);
     gp_link_update(link);
@@ -113,20 +118,26 @@ void gp_pipeline_push(gp_pipeline *pipeline, gp_piece *piece, void (*code)(gp_wo
         pipeline->moved_ms = gp_link_now(pipeline->link);
     pipeline->held += cost(piece);
     STAILQ_INSERT_TAIL(&pipeline->waiting, piece, next);
-    if (code && (state || piece->frame.raw_size > LARGEST_INLINE)) {
+    gp_link *link = pipeline->link;
+    gp_pool *pool = link->host->pool;
+    bool here = !pool->thread_count || (piece->frame.raw_size <= LARGEST_INLINE &&
+                                        (!state || (!link->host->on_device && gp_pool_is_idle(pool, state))));
+    if (code && !link->coding++)
+        link->coding_since = uv_hrtime();
+    if (code && !here) {
         piece->work = (gp_work){.run = code, .done = on_coded, .state = state};
-        if (!pipeline->link->coding++)
-            pipeline->link->coding_since = uv_hrtime();
-        gp_pool_submit(pipeline->link->host->pool, &piece->work);
+        gp_pool_submit(pool, &piece->work);
         return;
     }
-    if (code)
+    if (code) {
         code(&piece->work);
+        end_coding(link);
+    }
     piece->ready = true;
     emit_ready(pipeline);
 }
 
 bool gp_pipeline_is_full(const gp_pipeline *pipeline)
 {
-    return pipeline->held >= BUDGET;
+    return pipeline->held >= (pipeline->link->host->pool->thread_count ? BUDGET : BUDGET / 4);
 }

@@ -27,7 +27,7 @@ typedef struct gp_piece {
     size_t size_if_packed; /* under codec.shadow: of the frame; 0 if it would have been this */
     gp_key_error key_error;
     gp_key_traffic *key; /* may be NULL */
-    bool measured, apart;
+    bool measured, apart, encoded;
 
     gp_state *mirror; /* receiving */
     const char *error;
@@ -53,7 +53,7 @@ void gp_piece_free(gp_piece *piece);
 
 void gp_pipeline_init(gp_pipeline *pipeline, gp_link *link, gp_span (*emit)(gp_piece *piece),
                       gp_stream *sink);
-/* Takes the piece. `code`, unless NULL, first runs on it: on the pool, or at once if it is small and
- * stateless. */
+/* Takes the piece. `code`, unless NULL, first runs on it: on the pool, or at once if it is small or there
+ * are no threads. */
 void gp_pipeline_push(gp_pipeline *pipeline, gp_piece *piece, void (*code)(gp_work *work), const void *state);
 bool gp_pipeline_is_full(const gp_pipeline *pipeline);

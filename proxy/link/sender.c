@@ -35,6 +35,7 @@ static void code_chunk(gp_work *work)
                            ? gp_pack_measured(&piece->plan, piece->input, piece->output, &piece->key_error)
                            : gp_pack(&piece->plan, piece->input, piece->output);
     piece->apart = packed.apart;
+    piece->encoded = packed.encoded;
     piece->reason = packed.reason;
     frame->chunk = packed.chunk;
     frame->type = packed.chunk.method == GP_LITERAL ? GP_FRAME_LITERAL : GP_FRAME_CHUNK;
@@ -96,6 +97,7 @@ static void count(gp_link *link, const gp_piece *piece, size_t wire_size)
     gp_flow if_packed = {piece->frame.raw_size, piece->size_if_packed ? piece->size_if_packed : wire_size};
     link->tally->sent.raw += piece->frame.raw_size;
     link->tally->sent.wire += wire_size;
+    link->tally->encodes += piece->encoded;
     link->tally->sent_if_packed += if_packed.wire;
     link->traffic.totals.sent.raw += piece->frame.raw_size;
     link->traffic.totals.sent.wire += wire_size;

@@ -37,20 +37,14 @@ static void *work_on(void *owner)
     return NULL;
 }
 
-static struct gp_work_queue *queue_of(gp_pool *pool, const gp_work *work)
+static struct gp_work_queue *queue_of(gp_pool *pool, const void *state)
 {
-    uint64_t hash = (uint64_t)(uintptr_t)work->state * 0x9E3779B97F4A7C15U;
+    uint64_t hash = (uint64_t)(uintptr_t)state * 0x9E3779B97F4A7C15U;
     return &pool->queues[hash >> (64 - GP_POOL_QUEUE_BITS)];
 }
 
 static void start(gp_pool *pool, gp_work *work)
 {
-    if (!pool->thread_count) {
-        work->run(work);
-        STAILQ_INSERT_TAIL(&pool->finished, work, turn);
-        uv_async_send(&pool->news);
-        return;
-    }
     pthread_mutex_lock(&pool->lock);
     STAILQ_INSERT_TAIL(&pool->runnable, work, turn);
     pthread_mutex_unlock(&pool->lock);
@@ -66,7 +60,7 @@ static void on_news(uv_async_t *news)
     pthread_mutex_unlock(&pool->lock);
     for (gp_work *work; (work = take_first(&finished));) {
         if (work->state) {
-            struct gp_work_queue *queue = queue_of(pool, work);
+            struct gp_work_queue *queue = queue_of(pool, work->state);
             STAILQ_REMOVE_HEAD(queue, waiting);
             if (!STAILQ_EMPTY(queue))
                 start(pool, STAILQ_FIRST(queue));
@@ -77,13 +71,18 @@ static void on_news(uv_async_t *news)
     }
 }
 
+bool gp_pool_is_idle(gp_pool *pool, const void *state)
+{
+    return STAILQ_EMPTY(queue_of(pool, state));
+}
+
 void gp_pool_submit(gp_pool *pool, gp_work *work)
 {
     if (!pool->unfinished++)
         uv_ref((uv_handle_t *)&pool->news);
     if (work->state)
-        STAILQ_INSERT_TAIL(queue_of(pool, work), work, waiting);
-    if (!work->state || STAILQ_FIRST(queue_of(pool, work)) == work)
+        STAILQ_INSERT_TAIL(queue_of(pool, work->state), work, waiting);
+    if (!work->state || STAILQ_FIRST(queue_of(pool, work->state)) == work)
         start(pool, work);
 }
 

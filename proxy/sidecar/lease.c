@@ -92,6 +92,7 @@ gp_lease *gp_lease_new(gp_node *node, enum gp_lease_kind kind, pid_t pid, uint64
                                  .job = &node->job,
                                  .lz4 = lease->config.lz4,
                                  .entropy = lease->config.entropy,
+                                 .on_device = node->engines.gpu != NULL,
                                  .shadow = lease->config.shadow};
     /* Random, so that an orphan of an earlier sidecar's command matches no lease of this one. */
     uv_random(NULL, NULL, &lease->id, sizeof lease->id, 0, NULL);

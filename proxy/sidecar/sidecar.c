@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 
 enum {
+    FEW_CORES = 2,
     MOST_AUTO_THREADS = 8,
     PINNED_SIZE = 32 << 20, /* enough for 30 busy links */
 };
@@ -240,7 +241,9 @@ bool gp_node_open(gp_node *node, int control)
     node->pinned =
         node->engines.gpu ? node->engines.gpu->new_buffer(node->engines.engine, PINNED_SIZE) : NULL;
     gp_link_lend_memory(node->pinned, PINNED_SIZE);
-    node->wanted_threads = gp_sidecar_threads(config);
+    /* On so few cores, a chunk is best coded by the loop, while it is still in that core's cache. */
+    bool alone = !config->threads && !node->engines.gpu && gp_cpu_limit() <= FEW_CORES;
+    node->wanted_threads = alone ? 0 : gp_sidecar_threads(config);
     if (!gp_pool_init(&node->pool, node->loop, node->wanted_threads))
         return false;
     if (gp_sidecar_load_tls(config, &node->tls, &node->no_tls)) {

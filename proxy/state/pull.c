@@ -235,14 +235,16 @@ gp_packed gp_pack_pull(const gp_pack_plan *plan, uint8_t *values, uint8_t *packe
     if (!slot)
         return (gp_packed){.reason = GP_EXACT_NO_MEMORY};
 
-    if (is_new(plan, slot, values))
+    bool fresh = is_new(plan, slot, values);
+    if (fresh)
         advance(plan, slot, values);
     if (slot->method == GP_LITERAL)
         return (gp_packed){.reason = GP_EXACT_NO_MEMORY};
     if (!tensor->first_mirror) { /* the receiver keeps nothing, but must get the same bits as the others */
         if (slot->method == GP_DIRECT || slot->method == GP_DELTA)
             load_mirror(plan, slot, values);
-        return (gp_packed){.reason = tensor->packer->same_node ? GP_EXACT_SAME_NODE : GP_EXACT_NO_MEMORY};
+        return (gp_packed){.reason = tensor->packer->same_node ? GP_EXACT_SAME_NODE : GP_EXACT_NO_MEMORY,
+                           .encoded = fresh && !slot->reason};
     }
 
     gp_packed out = catch_up(plan, page, slot, values, packed);
@@ -252,6 +254,7 @@ gp_packed gp_pack_pull(const gp_pack_plan *plan, uint8_t *values, uint8_t *packe
     out.chunk.length = page_length(&tensor->name, index);
     out.chunk.offset = plan->offset % GP_CHUNK;
     out.chunk.digest = slot->digest;
+    out.encoded = fresh && !slot->reason;
     out.apart = tensor->shared && atomic_load(&tensor->shared->slots[index].leavers);
     return out;
 }

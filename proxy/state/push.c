@@ -58,5 +58,6 @@ gp_packed gp_pack_push(const gp_pack_plan *plan, const uint8_t *values, uint8_t 
                                  .codec = task.codec,
                                  .dtype = task.dtype,
                                  .count = task.count,
-                                 .digest = task.digest}};
+                                 .digest = task.digest},
+                       .encoded = true};
 }

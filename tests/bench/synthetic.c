@@ -13,15 +13,13 @@
 static const char usage[] =
     "Usage: bench-synthetic server|workers ADDRESS COUNT STEPS SHAPE [PAUSE]\n"
     "SHAPE lists values and keys, as in 1000000x2,4096x100. A reader waits PAUSE ms after each 64 MiB.\n"
-    "It reports in JSON, and then waits for a line.\n";
+    "It reports in JSON, and then waits for a line. With 0 STEPS, the workers take one for each line.\n"
+    "The server listens on $PORT.\n";
 
 enum {
-    PORT = 20001,
     BLOCK = 65536,
     NOISE = 1 << 20,
     MOST_PEERS = 256,
-    MOST_STEPS = 1000,
-    WARM_STEPS = 6,
     EXACT_STEPS = 4,
     PAUSE_EVERY = 64 << 20,
 };
@@ -40,7 +38,6 @@ static bool serving;
 static unsigned long count, steps, pause_ms;
 static const char *shape;
 static float noise[NOISE + BLOCK];
-static double step_seconds[MOST_STEPS];
 static pthread_barrier_t barrier;
 
 static void require(bool condition, const char *what)
@@ -122,7 +119,7 @@ static void pass_tensor(peer *p, bool push, uint64_t step, uint64_t key, uint64_
             continue;
         }
         get(p, p->got, size);
-        p->history = gp_hash(p->got, size, p->history);
+        p->history = steps ? gp_hash(p->got, size, p->history) : 0;
         p->exact &=
             step >= EXACT_STEPS || memcmp(p->got, values_of(p, push, step, key, at, length), size) == 0;
     }
@@ -161,14 +158,20 @@ static void *work(void *owner)
 {
     peer *p = owner;
     shake_hands(p);
-    for (uint64_t step = 0; step < steps; step++) {
+    bool leads = !steps && !serving && p->rank == 0;
+    for (uint64_t step = 0; step < steps || !steps; step++) {
+        require(!leads || getchar() != EOF, "waiting for a line");
         double start = gp_seconds(CLOCK_MONOTONIC);
+        if (!serving)
+            pthread_barrier_wait(&barrier);
         pass_model(p, true, step);
         if (serving)
             pthread_barrier_wait(&barrier);
         pass_model(p, false, step);
-        if (p->rank == 0)
-            step_seconds[step] = gp_seconds(CLOCK_MONOTONIC) - start;
+        if (!serving)
+            pthread_barrier_wait(&barrier);
+        if (leads)
+            dprintf(STDOUT_FILENO, "{\"seconds\": %f}\n", gp_seconds(CLOCK_MONOTONIC) - start);
     }
     return NULL;
 }
@@ -202,15 +205,17 @@ static int open_socket(const struct sockaddr_in *address)
 int main(int argc, char **argv)
 {
     static peer *peers[MOST_PEERS];
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(PORT)};
-    if (argc < 6 || inet_pton(AF_INET, argv[2], &address.sin_addr) != 1)
+    struct sockaddr_in address = {.sin_family = AF_INET};
+    const char *port = getenv("PORT");
+    if (argc < 6 || !port || inet_pton(AF_INET, argv[2], &address.sin_addr) != 1)
         return fputs(usage, stderr), 2;
+    address.sin_port = htons((uint16_t)strtoul(port, NULL, 10));
     serving = strcmp(argv[1], "server") == 0;
     count = strtoul(argv[3], NULL, 10);
     steps = strtoul(argv[4], NULL, 10);
     shape = argv[5];
     pause_ms = argc > 6 ? strtoul(argv[6], NULL, 10) : 0;
-    require(count && count <= MOST_PEERS && steps && steps <= MOST_STEPS, "reading the counts");
+    require(count && count <= MOST_PEERS, "reading the counts");
     gp_trial_values(GP_FP32, false, (uint8_t *[]){(uint8_t *)noise, (uint8_t *)noise + sizeof noise / 2},
                     sizeof noise / 2);
     pthread_barrier_init(&barrier, NULL, (unsigned)count);
@@ -225,9 +230,7 @@ int main(int argc, char **argv)
         exact &= peers[i]->exact;
         agree &= peers[i]->history == peers[0]->history;
     }
-    size_t warm = steps > WARM_STEPS ? WARM_STEPS : 0;
-    printf("{\"exact\": %d, \"agree\": %d, \"seconds\": %f}\n", exact, agree,
-           gp_median(step_seconds + warm, (int)(steps - warm)));
+    printf("{\"exact\": %d, \"agree\": %d}\n", exact, agree);
     fflush(stdout);
     getchar();
     return 0;

@@ -1,75 +1,176 @@
-"""The reference job's step time on shaped links, and the codec's speed, each against its target.
+"""Every speed target, in one run in which the ways take turns. Exits with 1 on a miss.
 
-The ways take turns within one run, so that a busy machine slows them alike. Exits with 1 on a miss.
+Its arguments are the parts to run. With none it runs all, and rewrites the figures in docs/performance.md.
 """
 
+import contextlib
+import functools
 import json
 import statistics
 import subprocess
 import sys
+import time
+from collections import defaultdict
 
-from job import WARM_STEPS, train
+import figures
+import paced
+from serving import metric
+from support import RELEASE, memory, sidecars, wait_until
 from testbed import Switch
+from ways import Way
 
 ROUNDS = 3
-# Mbit/s: how many times faster than direct and than MXNet's 2-bit, and the steps to time for those two
-LINKS = {1000: (3, 2.3, 40), 100: (11, 7, 5)}
-CODEC = {"encode": 0.35, "decode": 0.5}
+TURN_SECONDS = 1.5  # a turn has as many steps as begin within this
+LONG_STEP = 8  # seconds; the link then sets the time alone, and one round is enough
+LINKS = [100, 1000, None]
+PEERS = ["direct", "MXNet 2-bit", "fp16 cast", "HAProxy", "zstd", "gradpack", "smallest"]
+REFERENCE_SHAPE = "802816x1,1048576x1,10240x1,1024x2,10x1"
+RESNET_50 = (
+    "2359296x3,2097152x1,2048000x1,1048576x5,589824x6,524288x2,262144x11,147456x4,131072x2,65536x7,36864x3,"
+    "32768x1,16384x6,9408x1,4096x1,2048x8,1024x14,1000x1,512x22,256x32,128x16,64x14"
+)
 
 
-def judge(what: str, got: float, target: float) -> bool:
-    print(f"{what:<52} {got:6.2f}  target {target:<5} {'ok' if got >= target else 'MISS'}", flush=True)
-    return got >= target
+def take_turn(job):
+    """The median step, and the relays' or sidecars' CPU seconds for each."""
+    cpu, end, steps = job.way.cpu_seconds(), time.monotonic() + TURN_SECONDS, [job.step()]
+    while time.monotonic() < end and len(steps) < 40:
+        steps.append(job.step())
+    return statistics.median(steps), (job.way.cpu_seconds() - cpu) / len(steps)
 
 
-def time_steps(switch: Switch, gradpack: str, megabits: int) -> list[bool]:
-    over_direct, over_two_bit, steps = LINKS[megabits]
-    switch.shape(megabits)
-    ways = {
-        "direct": ([], [], steps),
-        "MXNet 2-bit": ([], ["--two-bit"], steps),
-        "gradpack": ([gradpack, "run"], [], 60),
+@contextlib.contextmanager
+def running(makers):
+    jobs = {}
+    try:
+        for name, make in makers.items():
+            jobs[name] = make()
+        yield jobs
+    finally:
+        for job in jobs.values():
+            job.close()
+        wait_until(lambda: not sidecars(), "the sidecars to exit", 90)
+
+
+def race(switch, makers, links=LINKS, rounds=ROUNDS):
+    """Seconds for a step and CPU seconds, each by link and name, as a list over the rounds."""
+    seconds, cpu = defaultdict(list), defaultdict(list)
+    with running(makers) as jobs:
+        for link in links:
+            switch.shape(link)
+            for _ in range(rounds):
+                for name, job in jobs.items():
+                    if max(seconds[link, name], default=0) < LONG_STEP:
+                        step, spent = take_turn(job)
+                        seconds[link, name].append(step)
+                        cpu[link, name].append(spent)
+        switch.shape(None)
+    return seconds, cpu
+
+
+def each_way(switch, names, make, *arguments):
+    return {name: lambda name=name: make(switch, Way(switch, name), *arguments) for name in names}
+
+
+def ratios(above, below):
+    """Within each round."""
+    return [a / b for a, b in zip(above * (len(below) // len(above)), below, strict=True)]
+
+
+def reference_job(switch, report):
+    steps, _ = race(switch, each_way(switch, PEERS, paced.reference))
+    report.add_job("Reference job", steps)
+    unshaped = steps[None, "direct"]
+    report.at_most("Step at 1 Gbit/s, to direct unshaped", ratios(steps[1000, "gradpack"], unshaped), 1.2)
+    report.at_most("Step unshaped, to direct", ratios(steps[None, "gradpack"], unshaped), 1.2)
+    for link, way, peer, target in [
+        (100, "gradpack", "direct", 13),
+        (100, "gradpack", "MXNet 2-bit", 8.5),
+        (100, "smallest", "direct", 22),
+        (1000, "gradpack", "direct", 3),
+        (1000, "gradpack", "MXNet 2-bit", 2.3),
+    ]:
+        what = f"Times faster than {peer} at {figures.link_name(link)}" + ", `smallest`" * (way == "smallest")
+        report.at_least(what, ratios(steps[link, peer], steps[link, way]), target)
+
+
+def synthetic_jobs(switch, report):
+    peers = [name for name in PEERS if name != "MXNet 2-bit"]
+    steps, cpu = race(switch, each_way(switch, peers, paced.synthetic, 2, RESNET_50))
+    report.add_job("ResNet-50's sizes", steps)
+    report.at_most(
+        "CPU for a tensor byte, to two HAProxies", ratios(cpu[None, "gradpack"], cpu[None, "HAProxy"]), 1
+    )
+    for workers in 2, 8, 32:
+        makers = each_way(switch, peers, paced.synthetic, workers, "262144x1,4096x8")
+        report.add_job(f"{workers} workers", race(switch, makers, rounds=2)[0])
+
+
+def many_workers(switch, report):
+    def serve(workers):
+        way = Way(switch, "gradpack", "admin.http=true")
+        with running({"": lambda: paced.synthetic(switch, way, workers, REFERENCE_SHAPE)}) as jobs:
+            for _ in range(10):
+                jobs[""].step()
+            time.sleep(1.5)  # the metrics are a second old
+            return metric(switch.hosts[0], "encoded_chunks_total"), memory(*sidecars(1))
+
+    (few_encodes, few_bytes), (encodes, peak) = serve(2), serve(32)
+    report.at_most("Server's encodes, 32 workers to 2", [encodes / few_encodes], 1)
+    report.at_most("Server's MB for each further worker", [(peak - few_bytes) / 30e6], 2)
+    sizes = {
+        "6": (6, "262144x1"),
+        "60": (60, "262144x1"),
+        "1,000": (2, "2500x1000"),
+        "10,000": (2, "2500x10000"),
     }
-    rounds = [
-        {
-            name: train(switch, run, WARM_STEPS + count, flags).step_seconds
-            for name, (run, flags, count) in ways.items()
-        }
+    makers = {
+        name: lambda size=size: paced.synthetic(switch, Way(switch, "gradpack"), *size)
+        for name, size in sizes.items()
+    }
+    steps, _ = race(switch, makers, [None])
+    report.at_most("Step with 60 workers, to 6", ratios(steps[None, "60"], steps[None, "6"]), 10)
+    report.at_most("Step with 10,000 keys, to 1,000", ratios(steps[None, "10,000"], steps[None, "1,000"]), 10)
+
+
+def exact_traffic(switch, report):
+    ways = functools.partial(each_way, switch, ["direct", "HAProxy", "gradpack"], paced.stream)
+    bulk, _ = race(switch, ways(1 << 20, 64), [1000, None])
+    for link in 1000, None:
+        what = f"Exact throughput, to HAProxy's, {figures.link_name(link)}"
+        report.at_least(what, ratios(bulk[link, "HAProxy"], bulk[link, "gradpack"]), 0.9)
+    trips, _ = race(switch, ways(64, 1), [None], 7)
+    added = {
+        name: [a - b for a, b in zip(trips[None, name], trips[None, "direct"], strict=True)]
+        for name in ("HAProxy", "gradpack")
+    }
+    report.at_most("Added latency, to HAProxy's", ratios(added["gradpack"], added["HAProxy"]), 1.2)
+
+
+def codec(switch, report):
+    command = [RELEASE, "bench", "--json"]
+    runs = [
+        json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))["results"]
         for _ in range(ROUNDS)
     ]
-    seconds = {name: statistics.median(times[name] for times in rounds) for name in ways}
-    print(f"{megabits} Mbit/s, ms a step:", ", ".join(f"{name} {s * 1e3:.0f}" for name, s in seconds.items()))
-    return [
-        judge(f"  times faster than {name}", seconds[name] / seconds["gradpack"], target)
-        for name, target in [("direct", over_direct), ("MXNet 2-bit", over_two_bit)]
-    ]
+    for rows in zip(*runs, strict=True):
+        if (rows[0]["kernels"], rows[0]["type"]) == (runs[0][-1]["kernels"], "fp32"):
+            for verb, target in ("encode", 0.5), ("decode", 0.7):
+                shares = [row[f"{verb}_vs_memcpy"] for row in rows]
+                report.at_least(f"Codec to `memcpy`: {verb}, {rows[0]['workload']}", shares, target)
 
 
-def time_codec(gradpack: str) -> list[bool]:
-    runs = [
-        json.loads(subprocess.check_output([gradpack, "bench", "--json"]))["results"] for _ in range(ROUNDS)
-    ]
-    fastest = runs[0][-1]["kernels"]
-    print(f"The codec on fp32 with {fastest} kernels, as a share of memcpy:")
-    return [
-        judge(
-            f"  {rows[0]['workload']}, {way}",
-            statistics.median(row[f"{way}_vs_memcpy"] for row in rows),
-            target,
-        )
-        for rows in zip(*runs, strict=True)
-        if (rows[0]["kernels"], rows[0]["type"]) == (fastest, "fp32")
-        for way, target in CODEC.items()
-    ]
-
-
-def main(gradpack: str) -> None:
-    switch = Switch()
-    verdicts = time_codec(gradpack)
-    for megabits in LINKS:
-        verdicts += time_steps(switch, gradpack, megabits)
-    sys.exit(not all(verdicts))
+def main(names):
+    parts = {
+        part.__name__: part for part in (reference_job, synthetic_jobs, many_workers, exact_traffic, codec)
+    }
+    switch, report = Switch(), figures.Report()
+    for name in names or parts:
+        parts[name](switch, report)
+    if not names:
+        report.write()
+    sys.exit(not report.all_met)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1:])

@@ -6,7 +6,7 @@ from job import Job
 from support import QUICK_IMPORT, ROOT, SANITIZED
 
 WORKER = str(Path(__file__).with_name("store_worker.py"))
-RUN = [SANITIZED, "run"]
+RUN = [SANITIZED, "run", "--set=codec.threads=4"]  # as on a large node; on two cores, the loop would do all
 
 
 def with_settings(*settings):

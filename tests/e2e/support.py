@@ -38,6 +38,12 @@ def memory(pid, field="VmHWM"):
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
 
 
+def cpu_seconds(pid):
+    return (
+        sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    )
+
+
 def descriptors(pid):
     return len(os.listdir(f"/proc/{pid}/fd"))
 

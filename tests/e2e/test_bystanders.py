@@ -32,6 +32,16 @@ input()
 """
 
 
+def make_certificate(folder):
+    key, certificate = f"{folder}/key", f"{folder}/certificate"
+    new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=node"
+    name = ["-addext", "subjectAltName=IP:10.77.0.1"]
+    subprocess.run(
+        [*new.split(), *name, "-keyout", key, "-out", certificate], check=True, capture_output=True
+    )
+    return key, certificate
+
+
 def run_pair(switch, gradpack, program, *arguments, reason=None, text=None):
     environment = os.environ | {"PYTHONPATH": ""}
     roles = [
@@ -56,13 +66,7 @@ def run_pair(switch, gradpack, program, *arguments, reason=None, text=None):
     ("reason", "text"), [("other_call", "gRPC other than"), ("encrypted", "encrypts with TLS")]
 )
 def test_another_grpc_service_passes_exact(switch, tmp_path, reason, text):
-    files = [f"{tmp_path}/key", f"{tmp_path}/certificate"] if reason == "encrypted" else []
-    if files:
-        new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -subj /CN=node"
-        subprocess.run(
-            [*new.split(), "-addext", "subjectAltName=IP:10.77.0.1", "-keyout", files[0], "-out", files[1]],
-            check=True,
-        )
+    files = make_certificate(tmp_path) if reason == "encrypted" else []
     run_pair(switch, [SANITIZED, "run"], [PYTHON, "-c", GRPC], *files, reason=reason, text=text)
 
 

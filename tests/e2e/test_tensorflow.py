@@ -1,4 +1,4 @@
-"""TensorFlow's ParameterServerStrategy, unmodified. tests/run bench-tensorflow has the full-sized model."""
+"""TensorFlow's ParameterServerStrategy, unmodified. tests/run bench-frameworks has the full-sized model."""
 
 import os
 import signal

@@ -131,7 +131,7 @@ static gp_tally carry(void)
     gp_budget budget = {.limit = SIZE_MAX};
     gp_store store = {gp_cpu_engine_new(gp_kernels_find("auto"), &budget), &budget, &policy, NULL};
     gp_dissect_job job = {.protocols = (const gp_protocol *const[]){gp_protocols[0], &pieces, NULL}};
-    gp_pool_init(&pool, uv_default_loop(), 3);
+    gp_pool_init(&pool, uv_default_loop(), 4);
     host.store = &store;
     host.job = &job;
 

@@ -57,7 +57,7 @@ static struct world {
 
 static float tensors[KEYS][MOST_VALUES], gradients[2 * MOST_VALUES];
 static gp_budget budget = {.limit = SIZE_MAX};
-static gp_pool no_pool;
+static gp_pool no_pool = {.thread_count = 1};
 static size_t lossy_pulls, agreements, resumptions, damages;
 
 static size_t scan_messages(gp_scan *scan, gp_direction direction, const uint8_t *data, size_t size,
@@ -90,6 +90,15 @@ void gp_pool_submit(gp_pool *pool, gp_work *work)
     (void)pool;
     assert_in_range(world.work_count, 0, MOST_WORK - 1);
     world.work[world.work_count++] = work;
+}
+
+bool gp_pool_is_idle(gp_pool *pool, const void *state)
+{
+    (void)pool;
+    for (size_t i = 0; i < world.work_count; i++)
+        if (world.work[i]->state == state)
+            return false;
+    return random_below(2);
 }
 
 static void code_a_chunk(void)

@@ -27,7 +27,7 @@ typedef struct end {
     gp_stream *resumable; /* until it is over */
     size_t sent, received, writes, done, failed;
     gp_write requests[MOST_WRITES];
-    uint8_t buffer[70000];
+    uint8_t buffer[200000];
 } end;
 
 static const gp_transport *transport = &gp_tcp;
@@ -38,9 +38,10 @@ static uint8_t pattern[2 * PATTERN];
 static gp_listener *listener;
 static end near, far;
 static int refusal;
+static size_t errands[2];
 static gp_tls *tls; /* around the transport, unless it is NULL */
 
-static bool resuming;
+static bool resuming, delegating;
 
 static void on_opened(void *owner, int status)
 {
@@ -95,6 +96,27 @@ static void on_over(void *owner)
     ((end *)owner)->resumable = NULL;
 }
 
+static void run_errand(uv_work_t *work)
+{
+    ((gp_errand *)work->data)->run(work->data);
+}
+
+static void end_errand(uv_work_t *work, int status)
+{
+    (void)status;
+    ((gp_errand *)work->data)->done(work->data);
+    free(work);
+}
+
+static void on_errand(void *owner, gp_errand *errand)
+{
+    (void)owner;
+    uv_work_t *work = malloc(sizeof *work);
+    work->data = errand;
+    errands[errand->writes]++;
+    uv_queue_work(host.loop, work, run_errand, end_errand);
+}
+
 static void on_accepted(void *owner, gp_stream *stream)
 {
     stream->ops->watch_peer(stream, 100);
@@ -110,6 +132,7 @@ static void on_accepted(void *owner, gp_stream *stream)
             gp_resume_wrap(&(gp_resume_setup){gp_hash, 100, on_broken, on_over, e, false}, host.loop, stream);
     e->stream = stream;
     gp_stream_own(stream, &events, owner);
+    stream->delegate = delegating ? on_errand : NULL;
 }
 
 static void on_refusal(void *owner, const gp_address *peer, int status)
@@ -148,7 +171,7 @@ static int dial(const gp_address *to)
 static void connect_ends(void)
 {
     assert_int_equal(dial(&listener->local), 0);
-    if (tls || resuming)
+    if (tls || delegating)
         on_accepted(&near, near.stream);
     WAIT_FOR(far.stream);
 }
@@ -421,6 +444,18 @@ static int drop_resuming(void **state)
     return drop_tls(state);
 }
 
+static int use_threads(void **unused __attribute__((unused)))
+{
+    delegating = true;
+    return 0;
+}
+
+static int drop_threads(void **unused __attribute__((unused)))
+{
+    delegating = false;
+    return errands[0] && errands[1] ? 0 : -1;
+}
+
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(int argc, char **argv)
@@ -446,6 +481,7 @@ int main(int argc, char **argv)
     far_host = address_of(argc > 1 ? "192.0.2.2" : "127.0.0.1", 0);
     if (argc == 1)
         return cmocka_run_group_tests(every_transport, NULL, NULL) +
+               cmocka_run_group_tests(every_transport, use_threads, drop_threads) +
                cmocka_run_group_tests(every_transport, use_tls, drop_tls) +
                cmocka_run_group_tests(every_transport, use_resuming, drop_resuming) +
                cmocka_run_group_tests(resumption, use_resuming, drop_resuming);

@@ -118,6 +118,9 @@ typedef struct gp_config_error {
     char text[1024];
 } gp_config_error;
 
+/* Makes the control characters in a message harmless. */
+void gp_defuse(char *text);
+
 /* What a command line asks for. */
 typedef struct gp_config_sources {
     const char *path; /* NULL: $GRADPACK_CONFIG, or else the system's file if there is one */

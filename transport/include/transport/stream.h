@@ -24,6 +24,23 @@ struct gp_write {
     _Alignas(max_align_t) unsigned char request[256]; /* the transport's */
 };
 
+enum {
+    GP_ERRAND_BYTES = 96 << 10
+};
+
+/* A system call that copies at least so many bytes, and never blocks. */
+typedef struct gp_errand gp_errand;
+struct gp_errand {
+    void (*run)(gp_errand *errand);  /* on any thread */
+    void (*done)(gp_errand *errand); /* then on the loop's */
+    bool writes;                     /* a stream has at most one of each kind under way */
+
+    bool busy; /* the rest is the transport's */
+    void *stream;
+    int fd;
+    ssize_t result;
+};
+
 typedef struct gp_stream gp_stream;
 
 /* An owner may leave out the events that cannot happen to it, and `closed`. */
@@ -59,6 +76,9 @@ struct gp_stream {
     const gp_stream_ops *ops;
     const gp_stream_events *events; /* these two change when a stream is handed on */
     void *owner;
+    /* An owner with threads to spare may set this. A large buffer of its must then stay as it is until the
+     * errand is done, and `received` may follow a pause. */
+    void (*delegate)(void *owner, gp_errand *errand);
     gp_address local, remote;
     const char *fault; /* why it has ended, where the status does not tell; otherwise NULL */
 };
@@ -98,6 +118,7 @@ static inline void gp_stream_own(gp_stream *stream, const gp_stream_events *even
 {
     stream->events = events;
     stream->owner = owner;
+    stream->delegate = NULL;
 }
 
 /* Closes a stream whose owner wants no further event. NULL is ignored. */

@@ -26,9 +26,9 @@ typedef struct gp_tally {
     gp_flow sent, received;
     uint64_t sent_if_packed;                  /* under codec.shadow: what sent.wire would have been */
     uint64_t sent_by_reason[GP_REASON_COUNT]; /* raw bytes */
-    uint64_t connections[GP_ROUTE_COUNT], resumptions;
+    uint64_t connections[GP_ROUTE_COUNT], resumptions, encodes;
 } gp_tally;
 
-void gp_tally_add(gp_tally *sum, const gp_tally *more); /* of reasons, connections and resumptions */
+void gp_tally_add(gp_tally *sum, const gp_tally *more); /* of all but the flows */
 /* One line: what was saved or would have been, or why nothing was. */
 void gp_tally_describe(const gp_tally *tally, bool shadow, char *text, size_t size);

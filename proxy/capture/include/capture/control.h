@@ -65,14 +65,16 @@ typedef struct gp_reply {
 } gp_reply;
 
 enum {
-    GP_TICKET_SIZE = 5 * 17
+    GP_TICKET_SIZE = 5 * 17,
+    GP_MOST_NODES = 1000000,
 };
 
 void gp_ticket_format(const gp_ticket *ticket, char text[GP_TICKET_SIZE]);
 bool gp_ticket_parse(gp_ticket *ticket, const char *text);
 /* This thread's network namespace, or 0 without /proc. */
 uint64_t gp_network_id(void);
-/* A variable's value if it is a whole number from 1 to `most`; otherwise 0. */
+/* A text's value, or a variable's, if it is a whole number from 1 to `most`; otherwise 0. */
+uint32_t gp_number_in(const char *text, uint32_t most);
 uint32_t gp_number_from_environment(const char *name, uint32_t most);
 
 /* Each gives a descriptor or a negative errno. -EPERM: another user holds the name. */

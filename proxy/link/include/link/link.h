@@ -16,6 +16,7 @@ typedef struct gp_link_host {
     gp_store *store;
     gp_dissect_job *job;
     gp_effort lz4, entropy;
+    bool on_device;         /* even a small chunk then takes too long for the loop */
     bool shadow;            /* packing is only measured */
     uint8_t scratch[65536]; /* each read is taken out of it at once */
 } gp_link_host;

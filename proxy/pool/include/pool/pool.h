@@ -36,12 +36,14 @@ typedef struct gp_pool {
     bool closing;
 } gp_pool;
 
-/* It makes do with the threads that it can start; with none, work runs on the loop's. False if the process is
+/* It makes do with the threads that it can start; with none, it takes no work. False if the process is
  * out of descriptors. */
 bool gp_pool_init(gp_pool *pool, uv_loop_t *loop, unsigned threads);
 /* Once all work is done. The loop must then run once more. */
 void gp_pool_close(gp_pool *pool);
 void gp_pool_submit(gp_pool *pool, gp_work *work);
+/* True only if no work on that state is waiting or running. */
+bool gp_pool_is_idle(gp_pool *pool, const void *state);
 
 /* How many cores this process may keep busy, by its affinity and its control groups' quotas. */
 unsigned gp_cpu_limit(void);

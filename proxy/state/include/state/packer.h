@@ -55,6 +55,7 @@ gp_pack_plan gp_packer_plan(gp_tensor *tensor, uint64_t offset, uint32_t count);
 typedef struct gp_packed {
     gp_chunk chunk;
     gp_reason reason; /* why it is not packed */
+    bool encoded;     /* for this link, and not for an earlier one that shares the slot */
     bool apart;       /* of a pull: some workers get other versions, as in an asynchronous job */
 } gp_packed;
 

@@ -1,0 +1,101 @@
+"""TensorFlow at full size, and the cost to programs that pass through exact. Exits with 1 on a miss."""
+
+import os
+import statistics
+import sys
+import tempfile
+
+import paced
+from figures import Report
+from job import Role
+from support import RELEASE
+from targets import each_way, race, ratios
+from tensorflow_job import PYTHON, Cluster
+from test_bystanders import make_certificate
+from testbed import Switch
+
+VARIANTS = ["--seed=1", "--seed=2", "--seed=3", "--clip --adam", "--embedding"]
+
+GRPC = """
+import concurrent.futures, grpc, os, sys, time
+at, keys = "10.77.0.1:" + os.environ["PORT"], [open(path, "rb").read() for path in sys.argv[2:]]
+if sys.argv[1] == "0":
+    server = grpc.server(concurrent.futures.ThreadPoolExecutor(4))
+    sink = {"Take": grpc.unary_unary_rpc_method_handler(lambda request, context: b"")}
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler("other.Service", sink)])
+    server.add_secure_port(at, grpc.ssl_server_credentials([keys])) if keys else server.add_insecure_port(at)
+    server.start()
+    step = lambda: None
+else:
+    options, data = [("grpc.enable_http_proxy", 0)], os.urandom(4000000)
+    trust = keys and grpc.ssl_channel_credentials(keys[1])
+    channel = grpc.secure_channel(at, trust, options) if keys else grpc.insecure_channel(at, options)
+    step = lambda: channel.unary_unary("/other.Service/Take")(data, wait_for_ready=True)
+"""
+DDP = """
+import os, sys, time, torch
+torch.set_num_threads(1)
+at = "tcp://10.77.0.1:" + os.environ["PORT"]
+torch.distributed.init_process_group("gloo", at, rank=int(sys.argv[1]), world_size=2)
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1400, 1400))
+step = lambda: model(torch.randn(1, 1400)).square().mean().backward()
+"""
+PACE = """
+print("{}", flush=True)
+while sys.stdin.readline():
+    start = time.perf_counter()
+    step()
+    print('{"seconds": %f}' % (time.perf_counter() - start), flush=True)
+"""
+
+
+def ranks(switch, way, python, code, *arguments):
+    environment = os.environ | {"PORT": str(way.port), "GLOO_SOCKET_IFNAME": "eth0", "PYTHONPATH": ""}
+    roles = [
+        Role(
+            way.name,
+            [*host.prefix, *way.gradpack, python, "-c", code + PACE, str(rank), *arguments],
+            environment,
+        )
+        for rank, host in enumerate(switch.hosts[:2])
+    ]
+    return paced.Paced(way, roles, roles)
+
+
+def bystanders(switch, report):
+    with tempfile.TemporaryDirectory() as folder:
+        for name, program in {
+            "PyTorch's DDP": ("/usr/bin/python3", DDP),
+            "gRPC": (PYTHON, GRPC),
+            "gRPC under TLS": (PYTHON, GRPC, *make_certificate(folder)),
+        }.items():
+            steps, _ = race(switch, each_way(switch, ["direct", "gradpack"], ranks, *program), [1000])
+            report.at_most(
+                f"{name}: step, to direct", ratios(steps[1000, "gradpack"], steps[1000, "direct"]), 1.1
+            )
+
+
+def tensorflow(switch, report):
+    with Cluster(switch, []) as direct, Cluster(switch, [RELEASE, "run"], port=22230) as packed:
+        runs = [
+            [cluster.train(f"--steps=500 {variant}") for cluster in (direct, packed)] for variant in VARIANTS
+        ]
+        for variant, (a, b) in zip(VARIANTS, runs, strict=True):
+            fewer = a.bytes_per_step / b.bytes_per_step
+            print(f"{variant}: {fewer:.1f}x fewer bytes; accuracy {b.accuracy:.2%}, direct {a.accuracy:.2%}")
+        report.at_least("Times fewer bytes", [a.bytes_per_step / b.bytes_per_step for a, b in runs[:4]], 11)
+        report.at_most(
+            "Points lost", [100 * statistics.mean(a.accuracy - b.accuracy for a, b in runs[:3])], 0.5
+        )
+        switch.shape(1000)
+        times = [[cluster.train("--steps=80").step_seconds for cluster in (direct, packed)] for _ in range(3)]
+        print("ms for a step at 1 Gbit/s:", [[round(1e3 * seconds) for seconds in pair] for pair in times])
+        report.at_least("Times faster at 1 Gbit/s", [a / b for a, b in times], 2.5)
+        switch.shape(None)
+
+
+if __name__ == "__main__":
+    network, verdicts = Switch(), Report()
+    for part in bystanders, tensorflow:
+        part(network, verdicts)
+    sys.exit(not verdicts.all_met)
