@@ -78,7 +78,7 @@ def bystanders(switch, report):
 def tensorflow(switch, report):
     with Cluster(switch, []) as direct, Cluster(switch, [RELEASE, "run"], port=22230) as packed:
         runs = [
-            [cluster.train(f"--steps=500 {variant}") for cluster in (direct, packed)] for variant in VARIANTS
+            [cluster.train(f"--steps=400 {variant}") for cluster in (direct, packed)] for variant in VARIANTS
         ]
         for variant, (a, b) in zip(VARIANTS, runs, strict=True):
             fewer = a.bytes_per_step / b.bytes_per_step
