@@ -30,7 +30,8 @@ typedef struct socket_stream {
     size_t gathered, gathered_bytes;
     size_t sent;    /* of the first, by an errand */
     size_t batches; /* that libuv or an errand has */
-    bool shut, shut_sent, failed;
+    bool shut, shut_sent;
+    int error; /* of a write */
     gp_errand write;
     struct iovec pieces[MOST_GATHERED];
     size_t piece_count;

@@ -42,7 +42,7 @@ static gp_write *take_gathered(socket_stream *stream, size_t count)
 /* Later bytes must not follow a gap. */
 static void fail_gathered(socket_stream *stream, int status)
 {
-    stream->failed = true;
+    stream->error = status;
     finish_all(take_gathered(stream, stream->gathered), status);
 }
 
@@ -170,16 +170,30 @@ static void list_pieces(socket_stream *stream, size_t most)
 
 static void on_written(uv_write_t *request, int status);
 
+/* How many pieces so many bytes cover. It leaves the rest of them in `size`. */
+static size_t count_whole(const socket_stream *stream, size_t pieces, size_t *size)
+{
+    size_t whole = 0;
+    while (whole < pieces && *size >= stream->pieces[whole].iov_len)
+        *size -= stream->pieces[whole++].iov_len;
+    return whole;
+}
+
+/* uv_write would allocate for a long list, so it gets only the piece at which a first try has stopped. */
 static int write_here(socket_stream *stream, size_t most)
 {
+    uv_stream_t *handle = (uv_stream_t *)&stream->handle;
     list_pieces(stream, most);
-    uv_write_t *request = &request_of(stream->first)->request;
-    int status = uv_write(request, (uv_stream_t *)&stream->handle,
-                          (const uv_buf_t *)stream->pieces, /* libuv allows the cast */
-                          (unsigned)stream->piece_count, on_written);
-    if (status < 0)
+    size_t tried = stream->piece_count - 1;
+    int status = tried ? uv_try_write(handle, (const uv_buf_t *)stream->pieces, (unsigned)tried) : 0;
+    if (status < 0 && status != UV_EAGAIN)
         return status;
-    request->data = take_gathered(stream, stream->piece_count);
+    size_t sent = status > 0 ? (size_t)status : 0, whole = count_whole(stream, tried, &sent);
+    uv_buf_t rest = {(char *)stream->pieces[whole].iov_base + sent, stream->pieces[whole].iov_len - sent};
+    uv_write_t *request = &request_of(stream->first)->request;
+    if ((status = uv_write(request, handle, &rest, 1, on_written)) < 0)
+        return status;
+    request->data = take_gathered(stream, whole + 1);
     stream->batches++;
     return 0;
 }
@@ -224,7 +238,7 @@ static void end_batch(socket_stream *stream, bool full)
 {
     int status = 0;
     if (!--stream->batches && stream->first && !stream->closing)
-        status = full ? write_here(stream, 1) : send_gathered(stream);
+        status = stream->error ? stream->error : full ? write_here(stream, 1) : send_gathered(stream);
     if (status < 0)
         fail_gathered(stream, status);
     shut_down_if_due(stream);
@@ -240,9 +254,8 @@ static void on_written(uv_write_t *request, int status)
 static void on_written_elsewhere(gp_errand *errand)
 {
     socket_stream *stream = errand->stream;
-    size_t whole = 0, left = errand->result > 0 ? (size_t)errand->result : 0;
-    while (whole < stream->piece_count && left >= stream->pieces[whole].iov_len)
-        left -= stream->pieces[whole++].iov_len;
+    size_t left = errand->result > 0 ? (size_t)errand->result : 0;
+    size_t whole = count_whole(stream, stream->piece_count, &left);
     gp_write *written = take_gathered(stream, whole);
     stream->sent += left;
     finish_all(written, 0);
@@ -257,7 +270,7 @@ static void on_written_elsewhere(gp_errand *errand)
 int gp_socket_write(gp_stream *base, gp_write *write)
 {
     socket_stream *stream = (socket_stream *)base;
-    if (stream->shut || stream->failed || stream->closing)
+    if (stream->shut || stream->error || stream->closing)
         return UV_EPIPE;
     request_of(write)->next = NULL;
     *(stream->first ? &request_of(stream->last)->next : &stream->first) = write;
@@ -267,10 +280,11 @@ int gp_socket_write(gp_stream *base, gp_write *write)
     if (stream->batches && (base->delegate || stream->write.busy || stream->gathered_bytes < GP_ERRAND_BYTES))
         return 0;
     int status = send_gathered(stream);
-    if (status == 0 || stream->batches)
-        return 0;
-    take_gathered(stream, stream->gathered);
-    return status;
+    if (status < 0 && stream->batches) /* the writes that wait will fail in their turn */
+        stream->error = status;
+    else if (status < 0)
+        take_gathered(stream, stream->gathered);
+    return stream->batches ? 0 : status;
 }
 
 void gp_socket_shutdown(gp_stream *base)

@@ -105,6 +105,9 @@ static void steer(gp_link *link)
 
 void gp_link_update(gp_link *link)
 {
+    int error = link->receiver.pipeline.write_error;
+    if (error == -ENOMEM || error == -ENOBUFS) /* any other shows in reading too */
+        gp_link_fail(link, "out of memory");
     if (!link->dropped)
         steer(link);
     if (!link->app && !link->wire && !link->sender.pipeline.held && !link->receiver.pipeline.held)

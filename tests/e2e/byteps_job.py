@@ -57,7 +57,7 @@ def run(servers, workers, gradpack, traffic, environment=None, values=200000, st
         counts = []
         for _ in range(2):
             for role in roles:
-                role.next_report()
+                role.next_report(300)  # an emulated guest on a busy machine is slow
             counts.append(traffic())
             for role in roles:
                 role.resume()

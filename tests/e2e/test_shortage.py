@@ -118,9 +118,11 @@ def test_each_allocation_of_a_connection_may_fail(plan, serve, start, monkeypatc
         try:
             outcomes.append(client.next_report()["whole"])
         except JobError:
+            assert client.wait() < 0  # it was ended, and did not time out
             outcomes.append(False)
         if not outcomes[-1]:  # if it was in the job by then, that has been ended
             client.process.kill()
+            client.wait()  # or the sidecar, which looks at every process, would allocate ever more
             client = start(2, TENSORS, gradpack=None)
         if not plan.struck:
             break

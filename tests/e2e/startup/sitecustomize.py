@@ -1,8 +1,9 @@
 """Cuts the time of `import mxnet`, which the tests pay for about a thousand times.
 
 MXNet writes and compiles a Python wrapper for each of its 2,500 operators as it is imported. With this on
-the path it does so at the first call, and loads a few unrelated modules at their first use. Nothing else
-changes. The quickstart and installed copies run without.
+the path it does so at the first call, and loads a few unrelated modules at their first use. malloc keeps
+freed tensors, which saves their page faults. Nothing else changes.
+The quickstart and installed copies run without.
 """
 
 import functools
@@ -11,6 +12,7 @@ import sys
 from importlib.machinery import PathFinder
 
 RARELY_USED = {"requests", "mxnet.test_utils", "mxnet.onnx", "mxnet.contrib.onnx", "mxnet.contrib.text"}
+KEEP_MEMORY = {-1: 1 << 30, -3: 32 << 20, -8: 1}  # mallopt's M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX
 
 
 def deferred(make):
@@ -53,6 +55,8 @@ class Finder:
 
         def execute_and_patch(module):
             execute(module)
+            for option, value in KEEP_MEMORY.items():
+                module.ctypes.CDLL(None).mallopt(option, value)
             for register in {"_init_op_module", "_init_np_op_module"} & set(vars(module)):
                 setattr(module, register, deferring(getattr(module, register)))
 
