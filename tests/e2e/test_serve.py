@@ -202,7 +202,7 @@ def test_run_goes_by_the_tls_of_the_sidecar_that_it_joins(switch, serve, tmp_pat
 def test_run_uses_the_serving_sidecar_unless_its_settings_differ(switch, serve):
     for host in (1, 2, 3):
         serve(host, "--set=codec.preset=careful")
-    first, second = run(switch, ["--steps=40"])
+    first, second = run(switch, ["--steps=40"], [SANITIZED, "run"])
     assert "using the serving sidecar: packing is lossy: pushes 4bit" in first["log"]
     assert first["history"] == second["history"] and 4 < saving(first["log"]) < 5.5  # balanced gives 7
     result = run(switch, [], [SANITIZED, "run", "--set=codec.preset=lossless"])[0]
