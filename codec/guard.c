@@ -8,9 +8,6 @@ enum {
     GROUP = 4, /* neighbours, since each place costs a cache miss */
 };
 
-/* Successive minibatch gradients differ by more than their own size. */
-#define STEADY_CHANGE 0.25
-
 static bool is_whole(float value)
 {
     return !(fabsf(value) < 0x1p23F) || value == (float)(int32_t)value;
@@ -56,5 +53,5 @@ bool gp_guard_steady(gp_dtype dtype, const void *values, size_t offset, size_t c
         change += fabs((double)value - samples[i]);
         samples[i] = value;
     }
-    return isfinite(size) && change <= STEADY_CHANGE * size;
+    return isfinite(size) && change <= GP_STEADY_CHANGE * size;
 }

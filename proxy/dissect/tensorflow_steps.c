@@ -2,6 +2,7 @@
  * function's graph, and a clipped gradient comes from a node like any other. So an edge must prove itself, in
  * a step that pulls and pushes equally many tensors of its shape, with pulls that are steady and pushes that
  * are not. */
+#include "codec/guard.h"
 #include "codec/hash.h"
 #include "tensorflow.h"
 
@@ -13,8 +14,6 @@ enum {
     STEPS_AFTER_DOUBT = 8, /* that it takes to prove an edge again */
     KEY_BITS = 40,         /* short enough to type into codec.exact_keys */
 };
-
-#define STEADY_CHANGE 0.25
 
 /* The latest step in which tensors of one shape passed. */
 typedef struct shape {
@@ -144,7 +143,7 @@ static void compare_samples(gp_tf_edge *edge, gp_dtype dtype)
         size += fabs(value);
         change += fabs(value - gp_value_get(dtype, edge->samples[0], i));
     }
-    bool steady = change <= STEADY_CHANGE * size;
+    bool steady = change <= GP_STEADY_CHANGE * size;
     if (edge->sampled && size + change != 0 && isfinite(change))
         edge->shape->doubtful |= steady == (edge->role == GP_PUSH);
     edge->sampled = true;

@@ -251,8 +251,9 @@ void gp_lease_join(gp_node *node, gp_client *client, const gp_request *request)
                       no_port.text);
     if (no_rdma.text[0])
         gp_lease_warn(lease, GP_TOPIC_NO_RDMA, NULL, "%s. They will use TCP", no_rdma.text);
-    if (node->pool.thread_count < node->wanted_threads)
-        gp_lease_warn(lease, GP_TOPIC_FEW_THREADS, NULL, "%s", gp_node_thread_trouble(node).text);
+    gp_status_text few_threads = gp_node_thread_trouble(node);
+    if (few_threads.text[0])
+        gp_lease_warn(lease, GP_TOPIC_FEW_THREADS, NULL, "%s", few_threads.text);
     if (node->http_error)
         gp_lease_warn(lease, GP_TOPIC_NO_HTTP, NULL, "%s", gp_node_http_trouble(node).text);
 }

@@ -6,6 +6,9 @@
 
 #include <stdbool.h>
 
+/* Successive minibatch gradients differ by more than their own size. */
+#define GP_STEADY_CHANGE 0.25
+
 /* Ids and counters are whole numbers, and variances are never negative. Otherwise GP_MAY_PACK. */
 gp_reason gp_guard_values(gp_dtype dtype, const void *values, size_t count);
 
