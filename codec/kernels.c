@@ -16,7 +16,8 @@ static const gp_kernels scalar = {"scalar", &gp_rotated_scalar, &gp_elementwise_
 #include <cpuid.h>
 
 static const gp_kernels avx2 = {"avx2", &gp_rotated_simd, &gp_elementwise_simd, gp_hash_simd};
-static const gp_kernels *const usable[] = {&scalar, &avx2};
+static const gp_kernels avx512 = {"avx512", &gp_rotated_avx512, &gp_elementwise_simd, gp_hash_avx512};
+static const gp_kernels *const usable[] = {&scalar, &avx2, &avx512};
 static size_t usable_count = 1;
 
 __attribute__((constructor)) static void probe_cpu(void)
@@ -25,6 +26,10 @@ __attribute__((constructor)) static void probe_cpu(void)
     __builtin_cpu_init();
     usable_count += __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                     __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+    /* VBMI also leaves out the CPUs before Ice Lake, which would lower their clock for the job too. */
+    usable_count += usable_count == 2 && __builtin_cpu_supports("avx512bw") &&
+                    __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+                    __builtin_cpu_supports("avx512vbmi");
 }
 #elif defined(__aarch64__) /* NEON is part of the architecture */
 static const gp_kernels neon = {"neon", &gp_rotated_simd, &gp_elementwise_simd, gp_hash_simd};
@@ -44,8 +49,10 @@ const gp_kernels *gp_kernels_find(const char *name)
 {
     if (strcmp(name, "auto") == 0)
         return usable[usable_count - 1];
-    const gp_kernels *fastest = usable[usable_count - 1];
-    return strcmp(name, scalar.name) == 0 ? &scalar : strcmp(name, fastest->name) == 0 ? fastest : NULL;
+    for (size_t i = 0; i < usable_count; i++)
+        if (strcmp(name, usable[i]->name) == 0)
+            return usable[i];
+    return NULL;
 }
 
 uint64_t gp_hash(const void *data, size_t size, uint64_t seed)

@@ -35,6 +35,8 @@ extern const gp_kernel_pair gp_rotated_scalar, gp_elementwise_scalar;
 /* AVX2 or NEON, whichever this build is for. */
 extern const gp_kernel_pair gp_rotated_simd, gp_elementwise_simd;
 uint64_t gp_hash_simd(const void *data, size_t size, uint64_t seed);
+extern const gp_kernel_pair gp_rotated_avx512;
+uint64_t gp_hash_avx512(const void *data, size_t size, uint64_t seed);
 
 /* The SIMD kernels hand the rare block of extreme values to the scalar code. */
 bool gp_rotated_encode_block(const gp_blocks *blocks, size_t index, gp_energy *energy);

@@ -122,10 +122,10 @@ static void print_engine(const gp_key *key, const void *field, FILE *out)
 static bool parse_kernels(const gp_key *key, char *text, void *field, gp_config_error *why)
 {
     (void)key;
-    static const char *const names[] = {"auto", "scalar", "avx2", "neon", NULL};
+    static const char *const names[] = {"auto", "scalar", "avx2", "avx512", "neon", NULL};
     int found = gp_config_find_word(names, text);
     if (found < 0)
-        return gp_config_fail(why, "expected auto, scalar, avx2 or neon");
+        return gp_config_fail(why, "expected auto, scalar, avx2, avx512 or neon");
     if (!gp_kernels_find(names[found]))
         return gp_config_fail(why, "this CPU cannot run them; use auto");
     snprintf(field, sizeof((gp_config){0}.kernels), "%s", names[found]);

@@ -1,4 +1,4 @@
-/* Takes blocks through the stages of the rotated codecs, in AVX2 or NEON. */
+/* Takes blocks through the stages of the rotated codecs. */
 #include "stages.h"
 
 static block block_at(const gp_blocks *b, size_t index)
@@ -18,12 +18,12 @@ static block block_at(const gp_blocks *b, size_t index)
     };
 }
 
-static bool encode(const gp_blocks *b, gp_energy *energy)
+bool gp_encode_in_stages(const stages *back_end, const gp_blocks *b, gp_energy *energy)
 {
     job what = b->delta ? DELTA : b->mirrored ? MIRRORED : PLAIN;
-    analyse_stage *analyse = gp_rotated_stages.analyse[b->dtype][what];
-    quantize_stage *quantize = gp_rotated_stages.quantize[b->codec];
-    restore_stage *restore = gp_rotated_stages.restore[b->dtype][what];
+    analyse_stage *analyse = back_end->analyse[b->dtype][what];
+    quantize_stage *quantize = back_end->quantize[b->codec];
+    restore_stage *restore = back_end->restore[b->dtype][what];
     /* Each block is analysed one turn before it is packed, which hides the wait for its root and quotient. */
     analysis analyses[2];
     block blocks[2];
@@ -46,11 +46,11 @@ static bool encode(const gp_blocks *b, gp_energy *energy)
     return true;
 }
 
-static void decode(const gp_blocks *b)
+void gp_decode_in_stages(const stages *back_end, const gp_blocks *b)
 {
     job what = b->delta ? DECODE_DELTA : b->mirrored ? DECODE_MIRRORED : DECODE;
-    expand_stage *expand = gp_rotated_stages.expand[b->codec];
-    restore_stage *restore = gp_rotated_stages.restore[b->dtype][what];
+    expand_stage *expand = back_end->expand[b->codec];
+    restore_stage *restore = back_end->restore[b->dtype][what];
     for (size_t i = 0; i < b->count; i++) {
         block one = block_at(b, i);
         levels between;
@@ -58,5 +58,3 @@ static void decode(const gp_blocks *b)
         restore(&one, &between, NULL);
     }
 }
-
-const gp_kernel_pair gp_rotated_simd = {encode, decode};

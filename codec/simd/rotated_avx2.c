@@ -3,7 +3,7 @@
  * A block is a 16 x 16 matrix of 16-bit integers, a row to a register. The transform transposes it once,
  * which leaves value 16 * lane + column in register `column`: the order of the format's bit planes.
  * Packing and unpacking exchange bits 2 and 3 of a column's number. That is never undone, only tracked. */
-#include "stages.h"
+#include "runs_x86.h"
 
 enum {
     ROWS = 16
@@ -73,21 +73,6 @@ INLINE void cross(__m256i *a, __m256i *b)
     SETTLE(*b);
 }
 
-INLINE __m256i xor_shift(__m256i h, int bits)
-{
-    return _mm256_xor_si256(h, _mm256_srli_epi32(h, bits));
-}
-
-INLINE __m256i sign_words(uint32_t seed, size_t number)
-{
-    const __m256i order = _mm256_setr_epi32(0, 1, 4, 5, 2, 3, 6, 7);
-    __m256i h = _mm256_add_epi32(_mm256_set1_epi32((int)(seed + (uint32_t)number * 8 * SIGN_STEP)),
-                                 _mm256_mullo_epi32(order, _mm256_set1_epi32((int)SIGN_STEP)));
-    h = _mm256_mullo_epi32(xor_shift(h, 16), _mm256_set1_epi32((int)SIGN_MIX_1));
-    h = _mm256_mullo_epi32(xor_shift(h, 13), _mm256_set1_epi32((int)SIGN_MIX_2));
-    return xor_shift(h, 16);
-}
-
 /* Negates the lanes whose word has this bit set. */
 INLINE __m256i negate_by_bit(__m256i v, __m256i words, int bit)
 {
@@ -109,16 +94,6 @@ INLINE __m256i level_of(unsigned bits, const __m256i planes[4])
     index =
         _mm256_sub_epi16(_mm256_set1_epi16(8), _mm256_add_epi16(_mm256_add_epi16(index, index), planes[1]));
     return _mm256_shuffle_epi8(_mm256_setr_epi64x(0, LEVELS_4_BITS, 0, LEVELS_4_BITS), index);
-}
-
-INLINE __m256i gain_shifts(void)
-{
-    return _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28);
-}
-
-INLINE __m256 powers_of_two(__m256i exponents)
-{
-    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_add_epi32(exponents, _mm256_set1_epi32(127)), 23));
 }
 
 INLINE void store_row(gp_dtype dtype, job what, const block *b, const analysis *in, __m256i words,
@@ -147,15 +122,8 @@ INLINE void store_row(gp_dtype dtype, job what, const block *b, const analysis *
 /* From levels that have been crossed, to values. */
 INLINE void restore(gp_dtype dtype, job what, block b, const levels *from, const analysis *in)
 {
-    __m256i gains = _mm256_set1_epi32((int)gp_get32(b.packed + AT_GAINS));
-    __m256i gain = _mm256_and_si256(_mm256_srlv_epi32(gains, gain_shifts()), _mm256_set1_epi32(15));
-    __m256 zero = _mm256_castsi256_ps(_mm256_cmpeq_epi32(gain, _mm256_set1_epi32(GAIN_ZERO_RUN)));
-    __m256 shrink = powers_of_two(_mm256_sub_epi32(_mm256_setzero_si256(), gain));
-    __m256 scale = _mm256_set1_ps(scale_from_bits(gp_get16(b.packed + AT_SCALE)));
-    unsigned zero_runs = (unsigned)_mm256_movemask_ps(zero);
     float steps[RUNS];
-    _mm256_storeu_ps(steps, _mm256_andnot_ps(zero, _mm256_mul_ps(scale, shrink)));
-    __asm__("" : "+m"(steps)); /* broadcasts from memory need no shuffle unit */
+    unsigned zero_runs = find_steps(&b, steps);
 
     __m256i v[8], signs = _mm256_load_si256((const __m256i *)from->signs);
     UNROLL
@@ -202,27 +170,6 @@ INLINE __m256 reduce_each(const __m256 pairs[RUNS / 2], bool bitwise)
 {
     __m256 a = combine_pairs(pairs[0], pairs[1], bitwise), b = combine_pairs(pairs[2], pairs[3], bitwise);
     return combine(_mm256_permute2f128_ps(a, b, 0x21), _mm256_blend_ps(a, b, 0xF0), bitwise);
-}
-
-INLINE float sum_lanes(__m256 v)
-{
-    v = _mm256_add_ps(v, _mm256_permute_ps(v, 0xB1));
-    v = _mm256_add_ps(v, _mm256_permute_ps(v, 0x4E));
-    return _mm_cvtss_f32(_mm_add_ss(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1)));
-}
-
-INLINE int32_t sum_integers(__m256i v)
-{
-    __m128i s = _mm_add_epi32(_mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1));
-    s = _mm_add_epi32(s, _mm_shuffle_epi32(s, 0x4E));
-    return _mm_cvtsi128_si32(_mm_add_epi32(s, _mm_shuffle_epi32(s, 0xB1)));
-}
-
-INLINE __m256i broadcast_largest(__m256i v)
-{
-    v = _mm256_max_epi32(v, _mm256_shuffle_epi32(v, 0xB1));
-    v = _mm256_max_epi32(v, _mm256_shuffle_epi32(v, 0x4E));
-    return _mm256_max_epi32(v, _mm256_permute2x128_si256(v, v, 1));
 }
 
 INLINE bool analyse(gp_dtype dtype, job mode, const block *b, analysis *out, gp_energy *energy)
@@ -276,16 +223,7 @@ INLINE bool analyse(gp_dtype dtype, job mode, const block *b, analysis *out, gp_
         energy->sample_distance += sum_lanes(distances);
     }
 
-    __m256i logs = _mm256_castps_si256(energies);
-    __m256i gain = _mm256_sub_epi32(broadcast_largest(logs), logs);
-    gain = _mm256_min_epi32(_mm256_srli_epi32(gain, 24), _mm256_set1_epi32(GAIN_LIMIT));
-    __m256 gains = powers_of_two(gain);
-    gain = _mm256_or_si256(gain, _mm256_and_si256(zero, _mm256_set1_epi32(GAIN_ZERO_RUN)));
-    out->levelled.gains = (uint32_t)sum_integers(_mm256_sllv_epi32(gain, gain_shifts()));
-    out->levelled.norm = sqrtf(sum_lanes(_mm256_mul_ps(energies, _mm256_mul_ps(gains, gains))));
-    __m256 factor = _mm256_set1_ps(out->levelled.norm > 0 ? (float)NORM / out->levelled.norm : 0.0F);
-    _mm256_store_ps(out->levelled.factors,
-                    _mm256_andnot_ps(_mm256_castsi256_ps(zero), _mm256_mul_ps(factor, gains)));
+    level_energies(energies, zero, &out->levelled);
     return true;
 }
 
@@ -389,4 +327,4 @@ INLINE void expand(unsigned bits, block b, levels *out)
     }
 }
 
-DEFINE_STAGES;
+DEFINE_KERNELS(gp_rotated_simd);

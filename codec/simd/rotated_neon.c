@@ -200,4 +200,4 @@ INLINE void restore(gp_dtype dtype, job what, block b, const levels *from, const
     clear_zero_runs(dtype, what, &b, zero_runs);
 }
 
-DEFINE_STAGES;
+DEFINE_KERNELS(gp_rotated_simd);

@@ -1,4 +1,4 @@
-/* The stages of a rotated block, which AVX2 and NEON each provide. Two depend on the type and two on the
+/* The stages of a rotated block, which each SIMD back end provides. Two depend on the type and two on the
  * bits, so few copies of them cover every combination. */
 #pragma once
 
@@ -31,13 +31,13 @@ typedef struct block {
 } block;
 
 typedef struct analysis {
-    _Alignas(32) float wanted[GP_BLOCK];
+    _Alignas(64) float wanted[GP_BLOCK];
     _Alignas(32) levelling levelled;
 } analysis;
 
 /* A block's levels and random signs, each in the order that its back end likes. */
 typedef struct levels {
-    _Alignas(32) int16_t v[GP_BLOCK];
+    _Alignas(64) int16_t v[GP_BLOCK];
     _Alignas(32) uint16_t signs[16];
 } levels;
 
@@ -55,7 +55,8 @@ typedef struct stages {
     expand_stage *expand[GP_ROTATED_4 + 1];
 } stages;
 
-extern const stages gp_rotated_stages;
+bool gp_encode_in_stages(const stages *back_end, const gp_blocks *b, gp_energy *energy);
+void gp_decode_in_stages(const stages *back_end, const gp_blocks *b);
 
 INLINE bool adds_to_mirror(job what)
 {
@@ -106,7 +107,7 @@ INLINE void clear_zero_runs(gp_dtype dtype, job what, const block *b, unsigned z
     }
 }
 
-/* Defines gp_rotated_stages from a back end's inline analyse, quantize, expand and restore. */
+/* Defines a gp_kernel_pair from a back end's inline analyse, quantize, expand and restore. */
 #define ANALYSE_AS(type, what)                                                         \
     static bool analyse_##type##what(const block *b, analysis *out, gp_energy *energy) \
     {                                                                                  \
@@ -135,13 +136,22 @@ INLINE void clear_zero_runs(gp_dtype dtype, job what, const block *b, unsigned z
 #define RESTORES(type)                                                                  \
     [type] = {restore_##type##PLAIN, restore_##type##PLAIN, restore_##type##DELTA,      \
               restore_##type##DECODE, restore_##type##DECODE_MIRRORED, restore_##type##DECODE_DELTA}
-#define DEFINE_STAGES                                                                   \
+#define DEFINE_KERNELS(name)                                                            \
     FOR_TYPE(GP_FP32) FOR_TYPE(GP_FP16) FOR_TYPE(GP_BF16)                               \
     FOR_CODEC(GP_ROTATED_1) FOR_CODEC(GP_ROTATED_2) FOR_CODEC(GP_ROTATED_4)             \
-    const stages gp_rotated_stages = {                                                  \
+    static const stages back_end = {                                                    \
         {ANALYSES(GP_FP32), ANALYSES(GP_FP16), ANALYSES(GP_BF16)},                      \
         {RESTORES(GP_FP32), RESTORES(GP_FP16), RESTORES(GP_BF16)},                      \
         {NULL, quantize_GP_ROTATED_1, quantize_GP_ROTATED_2, quantize_GP_ROTATED_4},    \
         {NULL, expand_GP_ROTATED_1, expand_GP_ROTATED_2, expand_GP_ROTATED_4},          \
-    }
+    };                                                                                  \
+    static bool encode(const gp_blocks *b, gp_energy *energy)                           \
+    {                                                                                   \
+        return gp_encode_in_stages(&back_end, b, energy);                               \
+    }                                                                                   \
+    static void decode(const gp_blocks *b)                                              \
+    {                                                                                   \
+        gp_decode_in_stages(&back_end, b);                                              \
+    }                                                                                   \
+    const gp_kernel_pair name = {encode, decode}
 // clang-format on

@@ -1,5 +1,5 @@
-/* A register of floats in AVX2 or NEON: how values of each type get into it, and out. The compiler's vector
- * operators do the rest. */
+/* A register of floats in AVX-512, AVX2 or NEON: how values of each type get into it, and out. The compiler's
+ * vector operators do the rest. */
 #pragma once
 
 #include "codec/values.h"
@@ -9,7 +9,60 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
 
-#ifdef __x86_64__
+#if defined(__AVX512F__) || defined(GP_EMULATED_AVX512)
+#include <immintrin.h>
+
+#define LANES 16
+typedef float floats __attribute__((vector_size(64)));
+typedef int32_t masks __attribute__((vector_size(64)));
+
+INLINE floats splat(float value)
+{
+    return _mm512_set1_ps(value);
+}
+
+INLINE floats clamp(floats v, float limit)
+{
+    return _mm512_max_ps(_mm512_min_ps(v, splat(limit)), splat(-limit));
+}
+
+INLINE floats load(gp_dtype dtype, const uint8_t *values, size_t index)
+{
+    if (dtype == GP_FP32)
+        return _mm512_loadu_ps(values + 4 * index);
+    __m256i halves = _mm256_loadu_si256((const __m256i_u *)(values + 2 * index));
+    return dtype == GP_FP16 ? (floats)_mm512_cvtph_ps(halves)
+                            : (floats)_mm512_slli_epi32(_mm512_cvtepu16_epi32(halves), 16);
+}
+
+/* Rounds and saturates as gp_value_put does, and returns the values as they were stored. */
+INLINE floats store(gp_dtype dtype, uint8_t *values, size_t index, floats v)
+{
+    if (dtype == GP_FP32) {
+        _mm512_storeu_ps(values + 4 * index, v);
+        return v;
+    }
+    __m256i_u *to = (__m256i_u *)(values + 2 * index);
+    if (dtype == GP_FP16) {
+        __m256i halves = _mm512_cvtps_ph(clamp(v, GP_FP16_MAX), _MM_FROUND_TO_NEAREST_INT);
+        _mm256_storeu_si256(to, halves);
+        return _mm512_cvtph_ps(halves);
+    }
+    masks bits = (masks)clamp(v, GP_BF16_MAX);
+    bits += 0x7FFF + (bits >> 16 & 1);
+    const masks top_halves = {0x030001, 0x070005, 0x0B0009, 0x0F000D, 0x130011, 0x170015, 0x1B0019, 0x1F001D};
+    _mm256_storeu_si256(to,
+                        _mm512_castsi512_si256(_mm512_permutexvar_epi16((__m512i)top_halves, (__m512i)bits)));
+    return (floats)(bits & ~0xFFFF);
+}
+
+/* One bit for each lane, the first in the lowest. */
+INLINE uint32_t mask_to_bits(masks mask)
+{
+    return _mm512_movepi32_mask((__m512i)mask);
+}
+
+#elif defined(__x86_64__)
 #include <immintrin.h>
 
 #define LANES 8
@@ -35,7 +88,6 @@ INLINE floats load(gp_dtype dtype, const uint8_t *values, size_t index)
                             : (floats)_mm256_slli_epi32(_mm256_cvtepu16_epi32(halves), 16);
 }
 
-/* Rounds and saturates as gp_value_put does, and returns the values as they were stored. */
 INLINE floats store(gp_dtype dtype, uint8_t *values, size_t index, floats v)
 {
     if (dtype == GP_FP32) {
@@ -54,7 +106,6 @@ INLINE floats store(gp_dtype dtype, uint8_t *values, size_t index, floats v)
     return (floats)_mm256_slli_epi32(top, 16);
 }
 
-/* One bit for each lane, the first in the lowest. */
 INLINE uint32_t mask_to_bits(masks mask)
 {
     return (uint32_t)_mm256_movemask_ps((floats)mask);

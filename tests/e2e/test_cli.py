@@ -273,16 +273,17 @@ def test_a_bad_command_line_is_explained(arguments, message):
 def test_bench_reports_each_kernel_beside_memcpy():
     rows = json.loads(gradpack("bench", "--json", "--megabytes", "1", program=RELEASE).stdout)["results"]
     with open("/proc/cpuinfo") as cpu:
-        assert {row["kernels"] for row in rows} == {"scalar"} | ({"avx2"} & set(cpu.read().split()))
+        flags = cpu.read().split()
+    kernels = {name for name, flag in {"avx2": "avx2", "avx512": "avx512vbmi"}.items() if flag in flags}
+    assert {row["kernels"] for row in rows} == {"scalar"} | kernels
     assert all(row[f"{name}_gb_per_s"] > 0 for row in rows for name in ("memcpy", "encode", "decode"))
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 build")
-def test_the_same_binary_runs_on_a_cpu_without_avx2():
-    result = gradpack(
-        "-cpu", "Nehalem", RELEASE, "bench", "--json", "--megabytes", "1", program="qemu-x86_64"
-    )
-    assert {row["kernels"] for row in json.loads(result.stdout)["results"]} == {"scalar"}
+@pytest.mark.parametrize(("cpu", "kernels"), [("Nehalem", {"scalar"}), ("Haswell", {"scalar", "avx2"})])
+def test_the_same_binary_runs_on_an_older_cpu(cpu, kernels):
+    result = gradpack("-cpu", cpu, RELEASE, "bench", "--json", "--megabytes", "1", program="qemu-x86_64")
+    assert {row["kernels"] for row in json.loads(result.stdout)["results"]} == kernels
 
 
 @pytest.mark.parametrize("name", ["plain", "with space:and colon"])

@@ -108,11 +108,13 @@ static inline void awkward_values(gp_dtype dtype, uint8_t *values, size_t count,
 }
 
 /* A test that runs on each engine. */
-#define ENGINE_TEST(name)                             \
-    static void name##_on(gp_engine *engine);         \
-    TEST(name)                                        \
-    {                                                 \
-        for (size_t i = 0; engine_under_test(i); i++) \
-            name##_on(engine_under_test(i));          \
-    }                                                 \
+#define ENGINE_TEST(name)                                                             \
+    static void name##_on(gp_engine *engine);                                         \
+    TEST(name)                                                                        \
+    {                                                                                 \
+        for (size_t i = 0; engine_under_test(i); i++) {                               \
+            random_state = 1; /* the same cases, however many engines this CPU has */ \
+            name##_on(engine_under_test(i));                                          \
+        }                                                                             \
+    }                                                                                 \
     static void name##_on(gp_engine *engine)

@@ -4,7 +4,7 @@
 gp_engine *engine_under_test(size_t index)
 {
     static gp_budget budget = {.limit = SIZE_MAX};
-    static gp_engine *engines[2];
+    static gp_engine *engines[3];
     if (!gp_kernels_at(index))
         return NULL;
     if (!engines[index])
