@@ -1,3 +1,3 @@
-foreach(part pool dissect state admin link capture ingress engine sidecar cli)
+foreach(part index pool dissect state admin link capture ingress engine sidecar cli)
     add_subdirectory(${part})
 endforeach()

@@ -14,8 +14,6 @@ const gp_protocol *const gp_protocols[] = {&gp_mxnet,      &gp_byteps_zeromq, &g
 void gp_dissect_job_clear(gp_dissect_job *job)
 {
     for (size_t i = 0; job->protocols[i]; i++) {
-        if (job->states[i] && job->protocols[i]->end_job)
-            job->protocols[i]->end_job(job->states[i]);
         free(job->states[i]);
         job->states[i] = NULL;
     }

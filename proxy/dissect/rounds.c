@@ -1,6 +1,5 @@
 #include "rounds.h"
 
-#include <search.h>
 #include <stdlib.h>
 
 enum {
@@ -30,32 +29,9 @@ typedef struct pusher {
     uint64_t rounds;
 } pusher;
 
-static int by_name(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(key_name));
-}
-
-static void *find(void *const *tree, key_name name)
-{
-    void **found = tfind(&name, tree, by_name);
-    return found ? *found : NULL;
-}
-
 static key_history *find_history(const gp_scan *scan, uint64_t key)
 {
-    return find(&((gp_rounds *)scan->job)->keys, (key_name){scan->facts.process, key});
-}
-
-static void *add(void **tree, key_name name, size_t size)
-{
-    key_name *entry = calloc(1, size);
-    if (!entry)
-        return NULL;
-    *entry = name;
-    if (tsearch(entry, tree, by_name))
-        return entry;
-    free(entry);
-    return NULL;
+    return gp_index_find(&((gp_rounds *)scan->job)->keys, &(key_name){scan->facts.process, key});
 }
 
 /* NULL if there is no room. */
@@ -64,14 +40,15 @@ static pusher *find_or_add_pusher(gp_scan *scan, uint64_t key, uint64_t size)
     gp_rounds *job = scan->job;
     gp_rounds_view *view = scan->connection;
     key_name name = {scan->facts.process, key};
-    pusher *p = find(&view->pushers, name);
-    if (p || job->pushers == MOST_PUSHERS || !(p = add(&view->pushers, name, sizeof *p)))
+    pusher *p = gp_index_find(&view->pushers, &name);
+    if (p || job->pushers == MOST_PUSHERS ||
+        !(p = gp_index_add(&view->pushers, &name, sizeof name, sizeof *p)))
         return p;
     key_history *history = find_history(scan, key);
-    if (!history && (history = add(&job->keys, name, sizeof *history)))
+    if (!history && (history = gp_index_add(&job->keys, &name, sizeof name, sizeof *history)))
         *history = (key_history){.name = name, .job = job, .size = size};
     if (!history) {
-        tdelete(p, &view->pushers, by_name);
+        gp_index_remove(&view->pushers, p);
         free(p);
         return NULL;
     }
@@ -86,7 +63,7 @@ static void free_pusher(void *entry)
     key_history *history = ((pusher *)entry)->history;
     history->job->pushers--;
     if (!--history->pushers) {
-        tdelete(history, &history->job->keys, by_name);
+        gp_index_remove(&history->job->keys, history);
         free(history);
     }
     free(entry);
@@ -94,7 +71,7 @@ static void free_pusher(void *entry)
 
 void gp_rounds_leave(gp_scan *scan)
 {
-    tdestroy(((gp_rounds_view *)scan->connection)->pushers, free_pusher);
+    gp_index_clear(&((gp_rounds_view *)scan->connection)->pushers, free_pusher);
 }
 
 /* The same for every value that adding zeros can turn this one into: the server flushes subnormals. */

@@ -3,17 +3,18 @@
 #pragma once
 
 #include "dissect/byteps_wire.h"
+#include "index/index.h"
 #include "pslite.h"
 
 /* The job's state. Over RDMA, a pull's answer comes on another connection than its push. */
 typedef struct gp_rounds {
-    void *keys;
+    gp_index keys;
     size_t pushers;
 } gp_rounds;
 
 /* A connection's state begins with this. */
 typedef struct gp_rounds_view {
-    void *pushers;
+    gp_index pushers;
     struct gp_watch { /* of one message's values */
         uint64_t key, round, left, digest;
         bool push, nonzero;

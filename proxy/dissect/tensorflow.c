@@ -4,7 +4,6 @@
 #include "codec/hash.h"
 #include "http2.h"
 
-#include <search.h>
 #include <stdlib.h>
 
 #define PATH "/tensorflow.WorkerService/RecvTensor"
@@ -32,21 +31,14 @@ typedef struct call {
 
 typedef struct connection {
     gp_http2 flows[2];
-    void *calls;
-    size_t call_count;
+    gp_index calls;
     gp_tf_pair *pair;
     size_t inbound_at; /* where the values of the latest inbound mark have got to */
 } connection;
 
-static int by_stream(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(uint32_t));
-}
-
 static call *find_call(const connection *c, uint32_t stream)
 {
-    void **found = tfind(&stream, &c->calls, by_stream);
-    return found ? *found : NULL;
+    return gp_index_find(&c->calls, &stream);
 }
 
 static void free_call(void *entry)
@@ -60,22 +52,15 @@ static void forget(connection *c, call *k)
 {
     if (!k)
         return;
-    tdelete(k, &c->calls, by_stream);
-    c->call_count--;
+    gp_index_remove(&c->calls, k);
     free_call(k);
 }
 
 static void begin_call(connection *c, uint32_t stream)
 {
     forget(c, find_call(c, stream));
-    call *k = c->call_count < GP_TF_MOST_CALLS ? calloc(1, sizeof *k) : NULL;
-    if (!k)
-        return;
-    k->stream = stream;
-    if (tsearch(k, &c->calls, by_stream))
-        c->call_count++;
-    else
-        free(k);
+    if (c->calls.count < GP_TF_MOST_CALLS)
+        gp_index_add(&c->calls, &stream, sizeof stream, sizeof(call));
 }
 
 static void enter(call *k, call_stage stage)
@@ -213,14 +198,14 @@ static void see(gp_scan *scan, gp_direction direction, const uint8_t *values, si
 static void end_connection(gp_scan *scan)
 {
     connection *c = scan->connection;
-    tdestroy(c->calls, free_call);
+    gp_index_clear(&c->calls, free_call);
     gp_tf_pair_leave(scan->job, c->pair);
     gp_http2_clear(&c->flows[0]);
     gp_http2_clear(&c->flows[1]);
 }
 
 const gp_protocol gp_tensorflow = {.connection_size = sizeof(connection),
-                                   .job_size = sizeof(void *),
+                                   .job_size = sizeof(gp_index),
                                    .scan = scan_bytes,
                                    .see = see,
                                    .end_connection = end_connection};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dissect/protocol.h"
+#include "index/index.h"
 
 enum {
     GP_TF_LONGEST_REQUEST = 4096,
@@ -47,9 +48,9 @@ gp_tf_prefix gp_tf_parse_prefix(const uint8_t *data, size_t size, size_t total, 
 typedef struct gp_tf_pair gp_tf_pair;
 typedef struct gp_tf_edge gp_tf_edge;
 
-/* `pairs` is a tree, NULL at first. NULL if out of memory. */
-gp_tf_pair *gp_tf_pair_join(void **pairs, uint64_t name);
-void gp_tf_pair_leave(void **pairs, gp_tf_pair *pair);
+/* NULL if out of memory. */
+gp_tf_pair *gp_tf_pair_join(gp_index *pairs, uint64_t name);
+void gp_tf_pair_leave(gp_index *pairs, gp_tf_pair *pair);
 uint64_t gp_tf_pair_name(const gp_tf_pair *pair);
 
 /* As a tensor begins. Sets the mark's key, and whether it is exact. The edge is NULL if there is no room. */

@@ -7,7 +7,6 @@
 #include "tensorflow.h"
 
 #include <math.h>
-#include <search.h>
 #include <stdlib.h>
 
 enum {
@@ -37,46 +36,35 @@ struct gp_tf_edge {
 struct gp_tf_pair {
     uint64_t name;
     unsigned connections;
-    void *shapes, *edges;
-    size_t count;
+    gp_index shapes, edges;
 };
 
-static int by_name(const void *a, const void *b)
+static void *find_or_add(gp_index *index, uint64_t name, size_t size, bool may_add)
 {
-    return memcmp(a, b, sizeof(uint64_t));
+    void *found = gp_index_find(index, &name);
+    return found || !may_add ? found : gp_index_add(index, &name, sizeof name, size);
 }
 
-/* Entries begin with their name. A new one is zeroed, and counted. */
-static void *find_or_add(void **tree, uint64_t name, size_t size, size_t *count)
+static bool has_room(const gp_tf_pair *pair)
 {
-    void **found = tfind(&name, tree, by_name);
-    uint64_t *entry = found || *count == GP_TF_MOST_EDGES ? NULL : calloc(1, size);
-    if (!entry)
-        return found ? *found : NULL;
-    *entry = name;
-    if (!tsearch(entry, tree, by_name)) {
-        free(entry);
-        return NULL;
-    }
-    ++*count;
-    return entry;
+    return pair->shapes.count + pair->edges.count < GP_TF_MOST_EDGES;
 }
 
-gp_tf_pair *gp_tf_pair_join(void **pairs, uint64_t name)
+gp_tf_pair *gp_tf_pair_join(gp_index *pairs, uint64_t name)
 {
-    gp_tf_pair *pair = find_or_add(pairs, name, sizeof *pair, &(size_t){0});
+    gp_tf_pair *pair = find_or_add(pairs, name, sizeof *pair, true);
     if (pair)
         pair->connections++;
     return pair;
 }
 
-void gp_tf_pair_leave(void **pairs, gp_tf_pair *pair)
+void gp_tf_pair_leave(gp_index *pairs, gp_tf_pair *pair)
 {
     if (!pair || --pair->connections)
         return;
-    tdestroy(pair->shapes, free);
-    tdestroy(pair->edges, free);
-    tdelete(pair, pairs, by_name);
+    gp_index_clear(&pair->shapes, free);
+    gp_index_clear(&pair->edges, free);
+    gp_index_remove(pairs, pair);
     free(pair);
 }
 
@@ -105,7 +93,7 @@ gp_tf_edge *gp_tf_judge(gp_tf_pair *pair, const gp_tf_request *request, const gp
                                               : GP_EXACT_NOT_TRAINED;
     if (!pair || request->exact || tensor->dtype == GP_BYTES)
         return NULL;
-    shape *s = find_or_add(&pair->shapes, tensor->shape, sizeof *s, &pair->count);
+    shape *s = find_or_add(&pair->shapes, tensor->shape, sizeof *s, has_room(pair));
     if (!s)
         return NULL;
     if (s->step != request->step)
@@ -114,12 +102,12 @@ gp_tf_edge *gp_tf_judge(gp_tf_pair *pair, const gp_tf_request *request, const gp
      */
     bool push = request->role == GP_PUSH;
     uint64_t parts[] = {request->edge, request->role, tensor->shape, push ? s->pulled : 0};
-    size_t count = pair->count;
-    gp_tf_edge *edge = find_or_add(&pair->edges, gp_hash(parts, sizeof parts, 0), sizeof *edge, &pair->count);
+    gp_tf_edge *edge =
+        find_or_add(&pair->edges, gp_hash(parts, sizeof parts, 0), sizeof *edge, has_room(pair));
     s->doubtful |= !edge || edge->listed; /* as in a loop */
     if (!edge || edge->listed)
         return NULL;
-    if (pair->count > count)
+    if (!edge->shape)
         *edge = (gp_tf_edge){edge->name, s, request->role, .steps_to_prove = 1};
     edge->listed = true;
     edge->next = s->edges;

@@ -52,7 +52,7 @@ static bool take_start(door *d, const gp_qp_message *message)
     memcpy(&start, message->note, sizeof start);
     if (!gp_van_is_within_limits(start.meta_size, start.frames, start.frame_sizes))
         return gp_van_fail(van, "the program announced a message of no valid length");
-    slot *s = gp_van_add(&van->slots, &van->slot_count, ++d->last_number, sizeof *s);
+    slot *s = gp_van_add(&van->slots, ++d->last_number, sizeof *s);
     if (!s)
         return gp_van_fail(van, "the program uses too many keys");
     s->cookie = start.cookie;
@@ -151,7 +151,8 @@ static void consume(gp_pump *pump, size_t size)
     s->queued = false;
     if (!s->record.slot) {
         d->van.verbs->unpin(d->van.qp, s->memory);
-        gp_van_remove(&d->van.slots, &d->van.slot_count, s);
+        gp_index_remove(&d->van.slots, s);
+        free(s);
     }
 }
 

@@ -99,7 +99,7 @@ static void on_received(void *owner, const gp_qp_message *message)
         gp_van_fail(van, "the program does not speak BytePS's protocol");
         return;
     }
-    slot *s = o->record.slot ? gp_van_add(&van->slots, &van->slot_count, o->record.slot, sizeof *s) : NULL;
+    slot *s = o->record.slot ? gp_van_add(&van->slots, o->record.slot, sizeof *s) : NULL;
     if (s)
         *s = (slot){o->record.slot, o->record, o->reply};
     else if (o->record.slot)

@@ -15,7 +15,7 @@ static pull *begin(gp_van *van, gp_van *door, const gp_byteps_meta *request)
 {
     pull *p = gp_van_find(&door->pulls, request->key);
     if (!p)
-        p = gp_van_add(&door->pulls, &door->pull_count, request->key, sizeof *p);
+        p = gp_van_add(&door->pulls, request->key, sizeof *p);
     const char *fault = !p           ? "too many keys are pulled"
                         : p->waiting ? "a key is pulled again before its answer has come"
                         : !request->values_size || request->values_size > GP_VAN_LARGEST_FRAME

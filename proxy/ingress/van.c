@@ -1,6 +1,5 @@
 #include "van.h"
 
-#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,8 +32,8 @@ void gp_van_close(gp_pump *pump, bool abort)
 void gp_van_destroy(gp_pump *pump)
 {
     gp_van *van = (gp_van *)pump;
-    tdestroy(van->slots, free);
-    tdestroy(van->pulls, free);
+    gp_index_clear(&van->slots, free);
+    gp_index_clear(&van->pulls, free);
     free(van);
 }
 
@@ -79,34 +78,12 @@ bool gp_van_is_within_limits(uint64_t meta_size, uint64_t frames, const uint64_t
     return within;
 }
 
-static int by_name(const void *a, const void *b)
+void *gp_van_find(const gp_index *index, uint64_t name)
 {
-    return memcmp(a, b, sizeof(uint64_t));
+    return gp_index_find(index, &name);
 }
 
-void *gp_van_find(void *const *tree, uint64_t name)
+void *gp_van_add(gp_index *index, uint64_t name, size_t size)
 {
-    void **found = tfind(&name, tree, by_name);
-    return found ? *found : NULL;
-}
-
-void *gp_van_add(void **tree, size_t *count, uint64_t name, size_t size)
-{
-    uint64_t *entry = *count < GP_VAN_MOST_SLOTS ? calloc(1, size) : NULL;
-    if (!entry)
-        return NULL;
-    *entry = name;
-    if (!tsearch(entry, tree, by_name)) {
-        free(entry);
-        return NULL;
-    }
-    ++*count;
-    return entry;
-}
-
-void gp_van_remove(void **tree, size_t *count, void *entry)
-{
-    tdelete(entry, tree, by_name);
-    --*count;
-    free(entry);
+    return index->count < GP_VAN_MOST_SLOTS ? gp_index_add(index, &name, sizeof name, size) : NULL;
 }

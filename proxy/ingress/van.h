@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dissect/byteps_wire.h"
+#include "index/index.h"
 #include "ingress/ingress.h"
 #include "transport/pump.h"
 
@@ -36,10 +37,8 @@ typedef struct gp_van {
     gp_qp *qp;
     gp_ingress_program program;
     gp_address peer; /* where the far program listens */
-    void *slots;     /* by number */
-    size_t slot_count;
-    void *pulls; /* a door's, by key */
-    size_t pull_count;
+    gp_index slots;  /* by number */
+    gp_index pulls;  /* a door's, by key */
     LIST_ENTRY(gp_van) entry;
 } gp_van;
 
@@ -64,10 +63,9 @@ bool gp_van_fail(gp_van *van, const char *why);
 gp_van *gp_van_sibling(const gp_van *van, gp_van *first);
 bool gp_van_is_within_limits(uint64_t meta_size, uint64_t frames, const uint64_t *frame_sizes);
 
-/* For trees whose entries begin with their uint64_t name. A new one is zeroed; NULL if there is no room. */
-void *gp_van_find(void *const *tree, uint64_t name);
-void *gp_van_add(void **tree, size_t *count, uint64_t name, size_t size);
-void gp_van_remove(void **tree, size_t *count, void *entry);
+/* For entries that begin with their uint64_t name. A new one is zeroed; NULL if there is no room. */
+void *gp_van_find(const gp_index *index, uint64_t name);
+void *gp_van_add(gp_index *index, uint64_t name, size_t size);
 
 /* pulls.c: each is called with a pull's meta, in this order, and fails the job if it returns false. */
 bool gp_pull_leaves(gp_van *door, const gp_byteps_meta *request);

@@ -2,16 +2,6 @@
 #include "tensor.h"
 
 #include <assert.h>
-#include <search.h>
-
-/* Both kinds of tensor begin with their name. */
-static int by_name(const void *left, const void *right)
-{
-    const tensor_name *a = left, *b = right;
-    const uint64_t as[] = {a->key, a->total, a->process, a->dtype, a->role, a->lossless};
-    const uint64_t bs[] = {b->key, b->total, b->process, b->dtype, b->role, b->lossless};
-    return memcmp(as, bs, sizeof as);
-}
 
 static size_t page_count(const tensor_name *name)
 {
@@ -29,16 +19,16 @@ static size_t tensor_size(const tensor_name *name)
 }
 
 /* The entry with this name, made of `size` zeroed bytes if it is new. NULL if there is no memory. */
-static void *find_or_add(gp_store *store, void **tree, const tensor_name *name, size_t size)
+static void *find_or_add(gp_store *store, gp_index *index, const tensor_name *name, size_t size)
 {
-    void **found = tfind(name, tree, by_name);
-    if (found)
-        return *found;
-    tensor_name *entry = gp_budget_alloc(store->budget, size, false);
+    tensor_name *entry = gp_index_find(index, name); /* both kinds of tensor begin with their name */
+    if (entry)
+        return entry;
+    entry = gp_budget_alloc(store->budget, size, false);
     if (!entry)
         return NULL;
     *entry = *name;
-    if (tsearch(entry, tree, by_name))
+    if (gp_index_insert(index, entry, offsetof(tensor_name, lossless) + sizeof name->lossless))
         return entry;
     gp_budget_free(store->budget, entry, size);
     return NULL;
@@ -50,7 +40,7 @@ static void leave_shared(gp_store *store, shared_tensor *shared)
         return;
     for (size_t page = 0; page < page_count(&shared->name); page++)
         gp_pull_slot_clear(store, &shared->name, page, &shared->slots[page]);
-    tdelete(shared, &store->shared, by_name);
+    gp_index_remove(&store->shared, shared);
     gp_budget_free(store->budget, shared, shared_size(&shared->name));
 }
 
@@ -71,8 +61,7 @@ static void free_tensor(void *entry)
 
 void gp_packer_clear(gp_packer *packer)
 {
-    tdestroy(packer->tensors, free_tensor);
-    packer->tensors = NULL;
+    gp_index_clear(&packer->tensors, free_tensor);
 }
 
 static void reserve_mirrors(gp_packer *packer, gp_tensor *tensor)
@@ -142,7 +131,7 @@ gp_tensor *gp_packer_find(gp_packer *packer, const gp_mark *mark, gp_reason *exa
     tensor_name name = {packer->process, mark->key, mark->total, mark->dtype, mark->role, !treatment.codec};
     gp_tensor *tensor = find_or_add(packer->store, &packer->tensors, &name, tensor_size(&name));
     if (tensor && !tensor->packer && !attach(packer, tensor, mark, &treatment)) {
-        tdelete(tensor, &packer->tensors, by_name);
+        gp_index_remove(&packer->tensors, tensor);
         free_tensor(tensor);
         tensor = NULL;
     }

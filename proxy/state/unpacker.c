@@ -1,7 +1,6 @@
 #include "state/unpacker.h"
 #include "codec/lossless.h"
 
-#include <search.h>
 #include <stdlib.h>
 
 typedef struct mirror_entry {
@@ -11,12 +10,6 @@ typedef struct mirror_entry {
     gp_state state;
 } mirror_entry;
 
-static int by_number(const void *left, const void *right)
-{
-    const mirror_entry *a = left, *b = right;
-    return (a->number > b->number) - (a->number < b->number);
-}
-
 static const char *add_mirror(gp_unpacker *unpacker, const gp_chunk *chunk, const mirror_entry *wanted,
                               gp_state **mirror)
 {
@@ -25,14 +18,11 @@ static const char *add_mirror(gp_unpacker *unpacker, const gp_chunk *chunk, cons
         return "a chunk builds on a mirror that was never sent";
     if (cost > unpacker->mirror_limit - unpacker->mirror_cost)
         return "the peer sent more mirrors than state.memory allows";
-    mirror_entry *entry = malloc(sizeof *entry);
+    mirror_entry *entry =
+        gp_index_add(&unpacker->mirrors, &wanted->number, sizeof wanted->number, sizeof *entry);
     if (!entry)
         return "out of memory";
     *entry = *wanted;
-    if (!tsearch(entry, &unpacker->mirrors, by_number)) {
-        free(entry);
-        return "out of memory";
-    }
     unpacker->mirror_cost += cost;
     *mirror = &entry->state;
     return NULL;
@@ -66,12 +56,12 @@ const char *gp_unpacker_find(gp_unpacker *unpacker, const gp_chunk *chunk, gp_st
                            chunk->dtype,
                            unpacker->store->engine,
                            {.size = chunk->length * (uint32_t)gp_dtype_size(chunk->dtype), .required = true}};
-    mirror_entry **found = tfind(&wanted, &unpacker->mirrors, by_number);
+    mirror_entry *found = gp_index_find(&unpacker->mirrors, &wanted.number);
     if (!found)
         return add_mirror(unpacker, chunk, &wanted, mirror);
-    if ((*found)->dtype != wanted.dtype || (*found)->state.size != wanted.state.size)
+    if (found->dtype != wanted.dtype || found->state.size != wanted.state.size)
         return "a mirror changed its type or length";
-    *mirror = &(*found)->state;
+    *mirror = &found->state;
     return NULL;
 }
 
@@ -124,6 +114,5 @@ static void free_mirror(void *entry)
 
 void gp_unpacker_clear(gp_unpacker *unpacker)
 {
-    tdestroy(unpacker->mirrors, free_mirror);
-    unpacker->mirrors = NULL;
+    gp_index_clear(&unpacker->mirrors, free_mirror);
 }

@@ -159,7 +159,7 @@ static void join(worker *w)
     for (int side = 0; side < 2; side++) {
         end *e = &w->ends[side];
         e->store = world.server;
-        e->store.shared = NULL;
+        e->store.shared = (gp_index){0};
         e->host = (gp_link_host){&no_pool, side == SERVER ? &world.server : &e->store, &job, .lz4 = GP_NEVER};
         e->app = memory_new(100 + random_below(100000));
         e->resumable = gp_resume_wrap(&(gp_resume_setup){gp_hash, 100000, on_broken, on_over, e, false},

@@ -52,7 +52,7 @@ static int tear_down(void **unused)
     }
     store.engine->destroy(store.engine);
     far_store.engine->destroy(far_store.engine);
-    return budget.used || far_budget.used || store.shared ? -1 : 0;
+    return budget.used || far_budget.used || store.shared.count ? -1 : 0;
 }
 
 static gp_method transfer(size_t number)

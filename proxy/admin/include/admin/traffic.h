@@ -3,6 +3,7 @@
 
 #include "admin/shadow.h"
 #include "codec/codecs.h"
+#include "index/index.h"
 
 #include <sys/queue.h>
 
@@ -42,8 +43,7 @@ typedef struct gp_traffic {
     uint64_t heard_ms;               /* when the peer last sent anything */
     const gp_key_traffic *last_push; /* that came in whole; may be NULL */
     STAILQ_HEAD(, gp_key_traffic) keys;
-    void *tree;
-    size_t count;
+    gp_index index;
 } gp_traffic;
 
 void gp_traffic_init(gp_traffic *traffic, uint64_t now_ms);

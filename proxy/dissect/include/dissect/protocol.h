@@ -64,9 +64,8 @@ typedef struct gp_protocol {
     size_t (*scan)(gp_scan *scan, gp_direction direction, const uint8_t *data, size_t size, gp_mark *mark);
     /* Is shown all the values of each mark that is exact or inbound, and some of others'. May be NULL. */
     void (*see)(gp_scan *scan, gp_direction direction, const uint8_t *values, size_t size);
-    /* These free what the states point to. Either may be NULL. */
+    /* Frees what its state points to, and its share of the job's. May be NULL. */
     void (*end_connection)(gp_scan *scan);
-    void (*end_job)(void *job);
 } gp_protocol;
 
 /* Every protocol that the sidecar detects, ending with NULL. */

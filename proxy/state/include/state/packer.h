@@ -25,7 +25,7 @@ typedef struct gp_packer {
     uint64_t mirror_limit; /* how much the receiver will keep */
     gp_codec_choice push;  /* the zone's */
 
-    void *tensors;
+    gp_index tensors;
     uint64_t mirror_cost;
     uint32_t mirrors;
 } gp_packer;

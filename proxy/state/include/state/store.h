@@ -4,13 +4,14 @@
 #include "codec/budget.h"
 #include "codec/engine.h"
 #include "config/config.h"
+#include "index/index.h"
 
 /* One for each sidecar. It outlives every packer and unpacker. */
 typedef struct gp_store {
     gp_engine *engine;
     gp_budget *budget;
     const gp_policy *policy;
-    void *shared; /* pull slots by process and tensor; NULL at first */
+    gp_index shared; /* pull slots by process and tensor; zero at first */
 } gp_store;
 
 /* The numbers appear on the link. */

@@ -10,7 +10,7 @@ typedef struct gp_unpacker {
     gp_store *store;
     uint64_t mirror_limit; /* as told to the sender */
 
-    void *mirrors;
+    gp_index mirrors;
     uint64_t mirror_cost;
 } gp_unpacker;
 

@@ -1,0 +1,1 @@
+gradpack_part(index SOURCES index.c PRIVATE gp_codec)

@@ -1,0 +1,52 @@
+#include "index/index.h"
+#include "support.h"
+
+typedef struct entry {
+    uint32_t name;
+    bool mark;
+} entry;
+
+static size_t freed;
+
+static void free_entry(void *e)
+{
+    freed++;
+    free(e);
+}
+
+TEST(it_agrees_with_an_array_through_random_changes)
+{
+    static entry *model[5000];
+    for (size_t names = 1; names <= COUNT(model); names *= 4) {
+        gp_index index = {0};
+        size_t count = 0;
+        memset(model, 0, sizeof model);
+        for (size_t turn = 0; turn < 50 * names + 1000; turn++) {
+            uint32_t name = (uint32_t)random_below(names);
+            assert_ptr_equal(gp_index_find(&index, &name), model[name]);
+            if (!model[name]) {
+                model[name] = gp_index_add(&index, &name, sizeof name, sizeof(entry));
+                assert_true(model[name]->name == name && !model[name]->mark);
+                model[name]->mark = true;
+                count++;
+            } else if (random_below(2)) {
+                gp_index_remove(&index, model[name]);
+                free(model[name]);
+                model[name] = NULL;
+                count--;
+            }
+            assert_int_equal(index.count, count);
+            assert_int_equal(index.places == NULL, count == 0);
+        }
+        freed = 0;
+        gp_index_clear(&index, free_entry);
+        assert_int_equal(freed, count);
+        assert_null(gp_index_find(&index, &(uint32_t){0}));
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(it_agrees_with_an_array_through_random_changes)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
