@@ -55,7 +55,7 @@ static void deliver(gp_pump *pump)
             return;
         }
         gp_span room = stream->events->buffer(stream->owner);
-        size_t size = bytes.size < room.size ? bytes.size : room.size;
+        size_t size = gp_least(bytes.size, room.size);
         memcpy(room.data, bytes.data, size);
         pump->ops->consume(pump, size);
         stream->events->received(stream->owner, size);

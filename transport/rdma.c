@@ -49,11 +49,6 @@ typedef struct rdma_listener {
     void *owner;
 } rdma_listener;
 
-static uint64_t least(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
 static void start_timing(rdma_stream *s)
 {
     s->timed_since = uv_hrtime();
@@ -64,8 +59,8 @@ static size_t take(gp_pump *pump, const uint8_t *data, size_t size)
 {
     rdma_stream *s = (rdma_stream *)pump;
     size_t at = s->posted % RING;
-    size = least(least(size, LARGEST_WRITE),
-                 least(RING - at, least(s->completed, s->credited) + RING - s->posted));
+    size = gp_least(gp_least(size, LARGEST_WRITE),
+                    gp_least(RING - at, gp_least(s->completed, s->credited) + RING - s->posted));
     if (!size || s->opening || s->qp->in_flight >= GP_QP_DEPTH - SPARE_DEPTH)
         return 0;
     memcpy(s->out->data + at, data, size);
@@ -95,7 +90,7 @@ static gp_span peek(gp_pump *pump)
     rdma_stream *s = (rdma_stream *)pump;
     size_t at = s->consumed % RING;
     return s->opening ? (gp_span){0}
-                      : (gp_span){s->in->data + at, least(s->arrived - s->consumed, RING - at)};
+                      : (gp_span){s->in->data + at, gp_least(s->arrived - s->consumed, RING - at)};
 }
 
 static void grant(rdma_stream *s)

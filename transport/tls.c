@@ -162,7 +162,7 @@ static size_t take(gp_pump *pump, const uint8_t *data, size_t size)
     size_t taken = 0;
     while (taken < size && !s->broken && SSL_is_init_finished(s->ssl) &&
            BIO_ctrl_get_write_guarantee(SSL_get_wbio(s->ssl)) >= 2 * (size_t)RECORD) {
-        int count = SSL_write(s->ssl, data + taken, (int)(size - taken < RECORD ? size - taken : RECORD));
+        int count = SSL_write(s->ssl, data + taken, (int)gp_least(size - taken, RECORD));
         if (!went_well(s, count))
             break;
         taken += (size_t)count;

@@ -1,3 +1,3 @@
 gradpack_part(link
-    SOURCES buffers.c frame.c hello.c link.c pace.c pipeline.c receiver.c sender.c
+    SOURCES buffers.c counts.c frame.c hello.c link.c pace.c pipeline.c receiver.c sender.c
     PUBLIC gp_admin gp_lossless gp_pool gp_state gp_transport)

@@ -85,3 +85,11 @@ void gp_sender_signal(gp_link *link, gp_frame_type empty_frame);
 void gp_receiver_init(gp_link *link);
 gp_span gp_receiver_buffer(gp_link *link);
 void gp_receiver_take(gp_link *link, size_t size);
+
+/* counts.c */
+void gp_count_values(gp_key_traffic *key, size_t size, gp_reason reason);
+void gp_count_unmarked(gp_link *link, size_t size);
+void gp_count_sent(gp_link *link, const gp_piece *piece, size_t wire_size);
+/* It shows the bytes to the dissector, which calls the second for each key's share of them. */
+void gp_count_received(gp_link *link, const gp_piece *piece, gp_span bytes);
+void gp_count_inbound_values(void *owner, const gp_mark *mark, size_t size, bool last);

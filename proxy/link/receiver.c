@@ -29,42 +29,6 @@ static void decode(gp_work *work)
                                  data, raw_bytes(piece));
 }
 
-static void on_values(void *owner, const gp_mark *mark, size_t size, bool last)
-{
-    gp_link *link = owner;
-    gp_key_traffic *key =
-        gp_traffic_find_or_add(&link->traffic, (gp_key_name){mark->key, mark->role == GP_PULL, true});
-    link->receiver.key = key;
-    if (!key)
-        return;
-    key->raw += size;
-    key->exact += mark->exact ? size : 0;
-    key->reason = mark->exact ? mark->exact : key->reason;
-    key->opens = mark->opening == GP_OPENS_WITH_WEIGHTS;
-    if (!last || mark->offset + mark->count < mark->total)
-        return;
-    key->messages++;
-    key->last_ns = uv_hrtime();
-    if (mark->role == GP_PUSH)
-        link->traffic.last_push = key;
-}
-
-/* The saving of a frame goes to the last key whose values it held. */
-static void observe(gp_link *link, const gp_piece *piece, gp_span bytes)
-{
-    link->tally->received.raw += bytes.size;
-    link->traffic.totals.received.raw += bytes.size;
-    link->receiver.key = NULL;
-    gp_dissector_observe(&link->dissector, bytes.data, bytes.size);
-    gp_key_traffic *key = link->receiver.key;
-    if (!key)
-        return;
-    size_t description = piece->frame.type == GP_FRAME_CHUNK ? GP_FRAME_DESCRIPTION : 0;
-    key->saved += (int64_t)bytes.size - (int64_t)(GP_FRAME_HEADER + description + piece->frame.data_size);
-    if (piece->frame.chunk.method != GP_SAME)
-        key->codec = piece->frame.chunk.codec;
-}
-
 static gp_span emit(gp_piece *piece)
 {
     gp_link *link = piece->pipeline->link;
@@ -75,14 +39,14 @@ static gp_span emit(gp_piece *piece)
     if (piece->frame.type == GP_FRAME_END)
         link->app->ops->shutdown(link->app);
     gp_span bytes = {raw_bytes(piece), piece->frame.raw_size};
-    observe(link, piece, bytes);
+    gp_count_received(link, piece, bytes);
     return bytes;
 }
 
 void gp_receiver_init(gp_link *link)
 {
     gp_pipeline_init(&link->receiver.pipeline, link, emit, link->app);
-    link->dissector.on_inbound = on_values;
+    link->dissector.on_inbound = gp_count_inbound_values;
     link->dissector.owner = link;
 }
 

@@ -60,64 +60,13 @@ static void code_shadow(gp_work *work)
     code_losslessly(work);
 }
 
-static void count_values(gp_key_traffic *key, size_t size, gp_reason reason)
-{
-    key->raw += size;
-    key->exact += reason ? size : 0;
-    if (reason && reason != GP_EXACT_SEAM) { /* seams come with every message, and would hide the rest */
-        key->reason = reason;
-        key->codec = GP_LOSSLESS;
-    }
-}
-
-static void count_unmarked(gp_link *link, size_t size)
-{
-    link->traffic.why_unmarked = gp_dissector_why_unmarked(&link->dissector);
-    link->traffic.unmarked += size;
-    link->tally->sent_by_reason[link->traffic.why_unmarked] += size;
-}
-
-static void count_for_key(const gp_piece *piece, size_t wire_size)
-{
-    gp_key_traffic *key = piece->key;
-    key->saved += (int64_t)piece->frame.raw_size - (int64_t)wire_size;
-    if (!piece->plan.tensor) /* a literal's values were counted as they were scanned */
-        return;
-    count_values(key, piece->frame.raw_size, piece->reason);
-    key->codec = piece->frame.chunk.codec ? piece->frame.chunk.codec : key->codec;
-    key->apart = piece->apart;
-    if (piece->key_error.step_size > 0) { /* older measurements fade */
-        key->size = key->size * 0.75 + piece->key_error.step_size;
-        key->miss = key->miss * 0.75 + piece->key_error.step_miss;
-    }
-}
-
-static void count(gp_link *link, const gp_piece *piece, size_t wire_size)
-{
-    gp_flow if_packed = {piece->frame.raw_size, piece->size_if_packed ? piece->size_if_packed : wire_size};
-    link->tally->sent.raw += piece->frame.raw_size;
-    link->tally->sent.wire += wire_size;
-    link->tally->encodes += piece->encoded;
-    link->tally->sent_if_packed += if_packed.wire;
-    link->traffic.totals.sent.raw += piece->frame.raw_size;
-    link->traffic.totals.sent.wire += wire_size;
-    if (piece->key)
-        count_for_key(piece, wire_size);
-    if (!piece->plan.tensor)
-        return;
-    link->tally->sent_by_reason[piece->reason] += piece->frame.raw_size;
-    if (link->host->shadow && link->shadow)
-        gp_shadow_add(link->shadow, &(gp_shadow_entry){piece->plan.key, piece->plan.role == GP_PULL,
-                                                       if_packed, piece->key_error});
-}
-
 static gp_span emit(gp_piece *piece)
 {
     gp_link *link = piece->pipeline->link;
     const gp_frame *frame = &piece->frame;
     uint8_t *start = gp_frame_seal(frame, link->sender.sequence++);
     gp_span bytes = {start, (size_t)(frame->data - start) + frame->data_size};
-    count(link, piece, bytes.size);
+    gp_count_sent(link, piece, bytes.size);
     if (piece->coding_seconds > 0)
         gp_pace_add_coding(&link->sender.pace, frame->raw_size, piece->coding_seconds);
     if (bytes.size >= SMALLEST_TIMED && !link->sender.packer.same_node)
@@ -232,11 +181,11 @@ static size_t scan_literal(gp_link *link, const uint8_t *data, size_t size, size
             *width = taken >= MANY_VALUES ? s->width : 1;
             link->tally->sent_by_reason[s->reason] += taken;
             if (s->key)
-                count_values(s->key, taken, s->reason);
+                gp_count_values(s->key, taken, s->reason);
         } else {
             gp_mark mark;
             taken = gp_dissect(&link->dissector, data + at, size - at, &mark);
-            count_unmarked(link, taken);
+            gp_count_unmarked(link, taken);
             if (mark.count)
                 start_mark(link, &mark);
         }
@@ -285,7 +234,7 @@ void gp_sender_stop(gp_link *link)
     gp_sender *s = &link->sender;
     s->stopped = true;
     if (s->chunk) {
-        count_unmarked(link, s->have);
+        gp_count_unmarked(link, s->have);
         send_literal(link, s->chunk->input, s->have, s->width);
     }
     gp_piece_free(s->chunk);

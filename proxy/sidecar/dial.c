@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 enum {
-    SILENCE_REMEMBERED_MS = 30000,
     MOST_HANG_UPS = 3, /* before an answer; one may be a fault of the network */
 };
 
@@ -66,32 +65,10 @@ static void warn_direct(const dial *d, const char *outcome)
                       gp_address_endpoint(&d->target).text, outcome);
 }
 
-static const struct gp_silence *find_silence(const gp_node *node, const gp_address *target)
-{
-    const struct gp_silence *found = NULL;
-    for (const struct gp_silence *s = node->silences; s < node->silences + GP_MOST_SILENCES; s++)
-        if (s->until > uv_now(node->loop) && gp_address_same_host(&s->address, target) &&
-            (s->address.port == 0 || (!found && s->address.port == target->port)))
-            found = s;
-    return found;
-}
-
-/* A host that is merely not up yet must not lose its links for the whole job. So silence counts against one
- * port, until a direct connection shows that the host is up. */
-static void remember_silence(gp_node *node, const gp_address *host, uint16_t port)
-{
-    struct gp_silence *oldest = node->silences;
-    for (size_t i = 0; i < GP_MOST_SILENCES; i++)
-        if (node->silences[i].until < oldest->until)
-            oldest = &node->silences[i];
-    *oldest = (struct gp_silence){*host, uv_now(node->loop) + SILENCE_REMEMBERED_MS};
-    oldest->address.port = port;
-}
-
 static void note_direct_success(dial *d)
 {
     if (d->timed_out)
-        remember_silence(d->node, &d->target, 0);
+        gp_silence_remember(d->node, &d->target, 0);
     if (d->cause)
         warn_direct(d, "going direct");
 }
@@ -178,7 +155,7 @@ static void on_silence(uv_timer_t *timer)
         return;
     }
     d->timed_out = true;
-    remember_silence(d->node, &d->target, d->target.port);
+    gp_silence_remember(d->node, &d->target, d->target.port);
     without_link(d, GP_ROUTE_NO_SIDECAR, "no answer within link.connect_timeout");
 }
 
@@ -278,7 +255,7 @@ static void on_opened(void *owner, int status)
     dial *d = owner;
     if (status < 0 && d->stage == OVER_RDMA) {
         without_rdma(d, gp_verbs_explain(status).text);
-    } else if (gp_lease_warn_of_shortage(d->program.lease, status)) {
+    } else if (gp_is_shortage(status)) {
         refuse(d, -status);
     } else if ((status == UV_ECONNRESET || status == UV_ECONNABORTED) && ++d->hang_ups < MOST_HANG_UPS) {
         open_wire(d);
@@ -331,7 +308,7 @@ static dial *new_dial(const gp_program *program, const gp_address *target)
 
 static void start(dial *d)
 {
-    d->silence = find_silence(d->node, &d->target);
+    d->silence = gp_silence_find(d->node, &d->target);
     if (d->silence)
         without_link(d, GP_ROUTE_NO_SIDECAR, "it was silent a moment ago");
     else

@@ -3,7 +3,6 @@
 #include "node.h"
 
 #include <poll.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <sys/pidfd.h>
 #include <unistd.h>
@@ -12,65 +11,6 @@ enum {
     DRAIN_TICK_MS = 1000,
     GRACE_MS = 2000,
 };
-
-static bool is_news(gp_lease *lease, gp_topic topic, const gp_address *host)
-{
-    struct gp_warning warning = {.topic = topic, .host = host ? *host : (gp_address){.port = 0}};
-    for (size_t i = 0; i < lease->warning_count; i++)
-        if (lease->warnings[i].topic == warning.topic &&
-            gp_address_same_host(&lease->warnings[i].host, &warning.host))
-            return false;
-    /* Hosts may not use up the room, or they would silence the other topics. */
-    if (lease->warning_count >= GP_MOST_WARNINGS - (gp_address_is_any(&warning.host) ? 0 : GP_TOPIC_COUNT))
-        return false;
-    lease->warnings[lease->warning_count++] = warning;
-    return true;
-}
-
-void gp_lease_tell(gp_lease *lease, const char *text)
-{
-    gp_client_reply(lease->client, GP_TELL_WARNING, 0, text);
-    if (lease->node->serving && lease->pid)
-        gp_log(GP_WARNING, "process %d: %s", lease->pid, text);
-    else if (lease->node->serving)
-        gp_log(GP_WARNING, "%s", text);
-}
-
-void gp_lease_warn(gp_lease *lease, gp_topic topic, const gp_address *host, const char *format, ...)
-{
-    if (!is_news(lease, topic, host))
-        return;
-    char text[sizeof((gp_reply){0}.text)];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    gp_lease_tell(lease, text);
-}
-
-bool gp_lease_warn_of_shortage(gp_lease *lease, int status)
-{
-    bool shortage = status == UV_ENOMEM || status == UV_ENOBUFS || status == UV_EMFILE || status == UV_ENFILE;
-    if (shortage)
-        gp_lease_warn(lease, GP_TOPIC_SHORTAGE, NULL, "the sidecar had to refuse a connection: %s%s",
-                      strerror(-status), status == UV_EMFILE ? "; raise 'ulimit -Hn'" : "");
-    return shortage;
-}
-
-void gp_node_warn(gp_node *node, gp_topic topic, const gp_address *host, const char *format, ...)
-{
-    char text[sizeof((gp_reply){0}.text)];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    gp_lease *lease;
-    LIST_FOREACH (lease, &node->leases, entry)
-        if (is_news(lease, topic, host))
-            gp_client_reply(lease->client, GP_TELL_WARNING, 0, text);
-    if (node->serving)
-        gp_log(GP_WARNING, "%s", text);
-}
 
 gp_lease *gp_lease_new(gp_node *node, enum gp_lease_kind kind, pid_t pid, uint64_t job)
 {

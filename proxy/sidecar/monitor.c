@@ -23,6 +23,7 @@ void gp_monitor_publish(gp_node *node)
                 gp_metrics_peer(&node->past, &c->peer);
     gp_metrics now = node->past;
     now.state_bytes = atomic_load(&node->budget.used);
+    now.broken_links = gp_ties_count_down(node);
     now.ready = node->listener && !node->draining;
     LIST_FOREACH (lease, &node->leases, entry) {
         gp_tally_add(&now.tally, &lease->tally);

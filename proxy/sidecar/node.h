@@ -169,11 +169,6 @@ struct gp_node {
 bool gp_node_open(gp_node *node, int control);
 /* Returns once the node has stopped and its leases have ended. */
 bool gp_node_run(gp_node *node);
-/* Each is empty, or says what is wrong and how to cure it. */
-gp_status_text gp_node_port_trouble(const gp_node *node);
-gp_status_text gp_node_http_trouble(const gp_node *node);
-gp_status_text gp_node_thread_trouble(const gp_node *node);
-gp_status_text gp_node_rdma_trouble(const gp_node *node);
 /* Takes a new link's stream, and gives the one to use, or NULL if out of memory. */
 gp_stream *gp_node_secure(const gp_node *node, gp_stream *wire, bool dialled);
 /* Whether a connection to a peer is refused rather than sent direct. */
@@ -205,21 +200,32 @@ void gp_lease_join(gp_node *node, gp_client *client, const gp_request *request);
 gp_lease *gp_lease_find(gp_node *node, uint64_t id);
 void gp_lease_hold(gp_lease *lease);
 void gp_lease_unhold(gp_lease *lease);
-/* `host` is NULL for a warning that is given only once. */
-__attribute__((format(printf, 4, 5))) void gp_lease_warn(gp_lease *lease, gp_topic topic,
-                                                         const gp_address *host, const char *format, ...);
-/* If the status says that this sidecar is out of memory or descriptors, warns and is true. */
-bool gp_lease_warn_of_shortage(gp_lease *lease, int status);
-/* A warning that is given each time. */
-void gp_lease_tell(gp_lease *lease, const char *text);
-/* For every command, and for the log. */
-__attribute__((format(printf, 4, 5))) void gp_node_warn(gp_node *node, gp_topic topic, const gp_address *host,
-                                                        const char *format, ...);
 /* Ends the programs of the lease's job on this node. Dropping their links carries the news to its other
  * nodes, with the host that was `lost` unless that is NULL. */
 void gp_lease_fail_job(gp_lease *lease, const gp_address *lost, const char *why);
 /* Whether it is a captured process's, and that has exited. */
 bool gp_lease_has_exited(const gp_lease *lease);
+
+/* warnings.c */
+/* `host` is NULL for a warning that is given only once. */
+__attribute__((format(printf, 4, 5))) void gp_lease_warn(gp_lease *lease, gp_topic topic,
+                                                         const gp_address *host, const char *format, ...);
+/* Whether the status says that this sidecar is out of memory or descriptors. The second warns if so. */
+bool gp_is_shortage(int status);
+void gp_lease_warn_of_shortage(gp_lease *lease, int status);
+/* A warning that is given each time. */
+void gp_lease_tell(gp_lease *lease, const char *text);
+/* For every command, and for the log. */
+__attribute__((format(printf, 4, 5))) void gp_node_warn(gp_node *node, gp_topic topic, const gp_address *host,
+                                                        const char *format, ...);
+/* Each is empty, or says what is wrong and how to cure it. */
+gp_status_text gp_node_port_trouble(const gp_node *node);
+gp_status_text gp_node_http_trouble(const gp_node *node);
+gp_status_text gp_node_thread_trouble(const gp_node *node);
+gp_status_text gp_node_rdma_trouble(const gp_node *node);
+
+/* requests.c: the owner is the node */
+void gp_node_hear(void *owner, gp_client *client, const gp_request *request);
 
 /* carry.c */
 /* Once a second. */
@@ -244,6 +250,7 @@ struct gp_tie *gp_tie_find(const gp_node *node, const gp_hello *hello);
 void gp_tie_resume(struct gp_tie *tie, const gp_hello *hello, gp_stream *wire);
 /* Whether there is a link to that host, and so a sidecar on it. */
 bool gp_ties_reach(const gp_node *node, const gp_address *host);
+size_t gp_ties_count_down(const gp_node *node);
 void gp_ties_blame(const gp_lease *lease, const gp_address *host);
 /* Once a second. */
 void gp_ties_tick(gp_node *node);
@@ -282,6 +289,11 @@ uint64_t gp_ports_expect(gp_node *node, uint16_t port);
 /* and meanwhile this says that the port refuses. */
 gp_hello_status gp_ports_decline(gp_node *node, uint16_t port);
 void gp_ports_forget(gp_node *node, const gp_lease *lease);
+
+/* silences.c */
+/* NULL if none is remembered. */
+const struct gp_silence *gp_silence_find(const gp_node *node, const gp_address *target);
+void gp_silence_remember(gp_node *node, const gp_address *host, uint16_t port);
 
 /* dial.c: takes the client, or the stream */
 void gp_dial(const gp_program *program, gp_client *client, const gp_request *request);

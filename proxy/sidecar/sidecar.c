@@ -51,45 +51,6 @@ gp_stream *gp_node_secure(const gp_node *node, gp_stream *wire, bool dialled)
     return node->tls ? gp_tls_wrap(node->tls, node->loop, wire, dialled) : wire;
 }
 
-gp_status_text gp_node_port_trouble(const gp_node *node)
-{
-    gp_status_text out = {""};
-    if (node->listen_error)
-        snprintf(out.text, sizeof out.text,
-                 "cannot listen for links on port %u: %s; choose another link.port or link.address",
-                 (unsigned)node->config.link_port, strerror(-node->listen_error));
-    return out;
-}
-
-gp_status_text gp_node_http_trouble(const gp_node *node)
-{
-    gp_status_text out = {""};
-    if (node->http_error)
-        snprintf(out.text, sizeof out.text,
-                 "cannot listen for HTTP on port %u: %s; choose another admin.port or admin.address",
-                 (unsigned)node->config.admin_port, strerror(node->http_error));
-    return out;
-}
-
-gp_status_text gp_node_thread_trouble(const gp_node *node)
-{
-    gp_status_text out = {""};
-    if (node->pool.thread_count < node->wanted_threads)
-        snprintf(out.text, sizeof out.text,
-                 "only %u of %u threads could start, so packing is slower; raise 'ulimit -u' or the limit on "
-                 "tasks",
-                 node->pool.thread_count, node->wanted_threads);
-    return out;
-}
-
-gp_status_text gp_node_rdma_trouble(const gp_node *node)
-{
-    gp_status_text out = {""};
-    if (node->config.over_rdma && node->no_rdma.text[0])
-        snprintf(out.text, sizeof out.text, "links cannot use RDMA: %s", node->no_rdma.text);
-    return out;
-}
-
 static void on_timer_closed(uv_handle_t *timer)
 {
     free(timer->data);
@@ -113,56 +74,6 @@ void gp_node_stop(gp_node *node)
     node->rdma_listener = NULL;
     gp_control_stop(&node->control);
     gp_accept_cancel_all(node);
-}
-
-static void on_request(void *owner, gp_client *client, const gp_request *request)
-{
-    gp_node *node = owner;
-    if (request && request->kind == GP_ASK_JOIN && gp_node_is_leaving(node)) {
-        gp_node_stop(node); /* the command then starts a successor */
-        return;
-    }
-    if (request && request->kind == GP_ASK_JOIN) {
-        gp_lease_join(node, client, request);
-        return;
-    }
-    if (request && request->kind == GP_ASK_STATUS) {
-        gp_monitor_send_status(node, client);
-        gp_client_close(client);
-        return;
-    }
-    gp_program program = {.lease = request ? gp_lease_find(node, request->lease) : NULL};
-    if (program.lease && request->verbs && !gp_node_has_verbs(node)) {
-        if (node->tls)
-            gp_lease_fail_job(program.lease, NULL, node->no_rdma.text);
-        else
-            gp_lease_warn(program.lease, GP_TOPIC_NO_INGRESS, NULL, "%s; the job's RDMA traffic goes direct",
-                          node->no_rdma.text);
-        program.lease = NULL;
-    }
-    uint64_t wait_ms = 0;
-    if (program.lease) {
-        program.facts.workers = node->config.workers ? (uint32_t)node->config.workers : request->workers;
-        program.facts.servers = node->config.servers ? (uint32_t)node->config.servers : request->servers;
-        program.facts.process = (uint64_t)client->pid;
-        program.verbs = request->verbs;
-        program.worker = request->worker;
-        program.server = request->server;
-        if (request->kind == GP_ASK_CONNECT) {
-            gp_dial(&program, client, request);
-            return;
-        }
-        if (request->kind == GP_ASK_WILL_LISTEN)
-            wait_ms = gp_ports_expect(node, request->address.port);
-        if (request->kind == GP_ASK_LISTEN)
-            gp_ports_add(node, &program, request);
-    }
-    gp_client_reply(client,
-                    program.lease                            ? GP_TELL_DONE
-                    : node->tls && request && request->verbs ? GP_TELL_ERRNO
-                                                             : GP_TELL_DIRECT,
-                    wait_ms, "");
-    gp_client_close(client);
 }
 
 /* On any thread, and once at most. */
@@ -233,7 +144,7 @@ bool gp_node_open(gp_node *node, int control)
     TAILQ_INIT(&node->arrivals);
     if (!node->loop || uv_async_init(node->loop, &node->fault_news, on_fault_news) < 0 ||
         uv_random(NULL, NULL, &node->id, sizeof node->id, 0, NULL) < 0 ||
-        gp_control_serve(&node->control, node->loop, control, on_request, node) < 0)
+        gp_control_serve(&node->control, node->loop, control, gp_node_hear, node) < 0)
         return false;
     node->fault_news.data = node;
     uv_unref((uv_handle_t *)&node->fault_news);

@@ -211,14 +211,25 @@ void gp_ties_blame(const gp_lease *lease, const gp_address *host)
             gp_resume_blame(t->stream, host);
 }
 
+static bool is_down(const gp_tie *t)
+{
+    return t->down_since && gp_resume_is_alive(t->stream);
+}
+
+size_t gp_ties_count_down(const gp_node *node)
+{
+    size_t count = 0;
+    const gp_tie *t;
+    LIST_FOREACH (t, &node->ties, entry)
+        count += is_down(t);
+    return count;
+}
+
 void gp_ties_tick(gp_node *node)
 {
-    node->past.broken_links = 0;
     for (gp_tie *t = LIST_FIRST(&node->ties), *next; t; t = next) {
         next = LIST_NEXT(t, entry);
-        bool down = t->down_since && gp_resume_is_alive(t->stream);
-        node->past.broken_links += down;
-        if (down && uv_now(node->loop) - t->down_since >= QUIET_MS)
+        if (is_down(t) && uv_now(node->loop) - t->down_since >= QUIET_MS)
             gp_lease_warn(t->lease, GP_TOPIC_DOWN, &t->stream->remote,
                           "the link to %s is down (%s); the job waits for up to link.dead_timeout",
                           gp_address_host(&t->stream->remote).text, t->cause);

@@ -129,7 +129,7 @@ static gp_tally carry(void)
     static gp_link_host host = {.pool = &pool};
     static gp_policy policy = {.choices = {GP_PRESET_BALANCED, .pull = {true, GP_ROTATED_2, 0}}};
     gp_budget budget = {.limit = SIZE_MAX};
-    gp_store store = {gp_cpu_engine_new(gp_kernels_find("auto"), &budget), &budget, &policy, NULL};
+    gp_store store = {gp_cpu_engine_new(gp_kernels_find("auto"), &budget), &budget, &policy, {0}};
     gp_dissect_job job = {.protocols = (const gp_protocol *const[]){gp_protocols[0], &pieces, NULL}};
     gp_pool_init(&pool, uv_default_loop(), 4);
     host.store = &store;

@@ -344,7 +344,7 @@ static void run_schedule(gp_engine *engine)
 {
     static const gp_policy policy = {.choices.preset = GP_PRESET_BALANCED};
     memset(&world, 0, sizeof world);
-    world.server = (gp_store){engine, &budget, &policy, NULL};
+    world.server = (gp_store){engine, &budget, &policy, {0}};
     world.values = random_below(100) ? GP_EXACT_UP_TO + 1 + (uint32_t)random_below(300) : MOST_VALUES;
     world.worker_count = 2 + (uint32_t)random_below(MOST_WORKERS - 1);
     world.fault_odds = (world.values > GP_CHUNK ? 100U : 10U) << random_below(5);

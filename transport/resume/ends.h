@@ -107,11 +107,6 @@ static inline uint32_t gp_record_seal(const gp_resumable *s, const gp_record_hea
     return (uint32_t)s->setup.hash(header, offsetof(gp_record_header, seal), salt);
 }
 
-static inline size_t gp_least(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 /* resume.c: each drops the wire. Only after the first may there be another. */
 void gp_resume_break(gp_resumable *s, const char *why);
 void gp_resume_lose(gp_resumable *s, int status, const char *why);

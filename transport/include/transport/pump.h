@@ -30,6 +30,11 @@ struct gp_pump {
     bool reading, ending, ended, shut, finished, closing;
 };
 
+static inline size_t gp_least(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
 /* Zeroes all but `ops`. */
 void gp_pump_init(gp_pump *pump, uv_loop_t *loop, const gp_pump_ops *ops);
 /* There may be room to take bytes, or bytes to read. */

@@ -1,0 +1,106 @@
+/* What a sidecar tells its commands and its log, when something is amiss. */
+#include "admin/log.h"
+#include "node.h"
+
+#include <stdarg.h>
+
+static bool is_news(gp_lease *lease, gp_topic topic, const gp_address *host)
+{
+    struct gp_warning warning = {.topic = topic, .host = host ? *host : (gp_address){.port = 0}};
+    for (size_t i = 0; i < lease->warning_count; i++)
+        if (lease->warnings[i].topic == warning.topic &&
+            gp_address_same_host(&lease->warnings[i].host, &warning.host))
+            return false;
+    /* Hosts may not use up the room, or they would silence the other topics. */
+    if (lease->warning_count >= GP_MOST_WARNINGS - (gp_address_is_any(&warning.host) ? 0 : GP_TOPIC_COUNT))
+        return false;
+    lease->warnings[lease->warning_count++] = warning;
+    return true;
+}
+
+void gp_lease_tell(gp_lease *lease, const char *text)
+{
+    gp_client_reply(lease->client, GP_TELL_WARNING, 0, text);
+    if (lease->node->serving && lease->pid)
+        gp_log(GP_WARNING, "process %d: %s", lease->pid, text);
+    else if (lease->node->serving)
+        gp_log(GP_WARNING, "%s", text);
+}
+
+void gp_lease_warn(gp_lease *lease, gp_topic topic, const gp_address *host, const char *format, ...)
+{
+    if (!is_news(lease, topic, host))
+        return;
+    char text[sizeof((gp_reply){0}.text)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    gp_lease_tell(lease, text);
+}
+
+bool gp_is_shortage(int status)
+{
+    return status == UV_ENOMEM || status == UV_ENOBUFS || status == UV_EMFILE || status == UV_ENFILE;
+}
+
+void gp_lease_warn_of_shortage(gp_lease *lease, int status)
+{
+    if (gp_is_shortage(status))
+        gp_lease_warn(lease, GP_TOPIC_SHORTAGE, NULL, "the sidecar had to refuse a connection: %s%s",
+                      strerror(-status), status == UV_EMFILE ? "; raise 'ulimit -Hn'" : "");
+}
+
+void gp_node_warn(gp_node *node, gp_topic topic, const gp_address *host, const char *format, ...)
+{
+    char text[sizeof((gp_reply){0}.text)];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    gp_lease *lease;
+    LIST_FOREACH (lease, &node->leases, entry)
+        if (is_news(lease, topic, host))
+            gp_client_reply(lease->client, GP_TELL_WARNING, 0, text);
+    if (node->serving)
+        gp_log(GP_WARNING, "%s", text);
+}
+
+gp_status_text gp_node_port_trouble(const gp_node *node)
+{
+    gp_status_text out = {""};
+    if (node->listen_error)
+        snprintf(out.text, sizeof out.text,
+                 "cannot listen for links on port %u: %s; choose another link.port or link.address",
+                 (unsigned)node->config.link_port, strerror(-node->listen_error));
+    return out;
+}
+
+gp_status_text gp_node_http_trouble(const gp_node *node)
+{
+    gp_status_text out = {""};
+    if (node->http_error)
+        snprintf(out.text, sizeof out.text,
+                 "cannot listen for HTTP on port %u: %s; choose another admin.port or admin.address",
+                 (unsigned)node->config.admin_port, strerror(node->http_error));
+    return out;
+}
+
+gp_status_text gp_node_thread_trouble(const gp_node *node)
+{
+    gp_status_text out = {""};
+    if (node->pool.thread_count < node->wanted_threads)
+        snprintf(out.text, sizeof out.text,
+                 "only %u of %u threads could start, so packing is slower; raise 'ulimit -u' or the limit on "
+                 "tasks",
+                 node->pool.thread_count, node->wanted_threads);
+    return out;
+}
+
+gp_status_text gp_node_rdma_trouble(const gp_node *node)
+{
+    gp_status_text out = {""};
+    if (node->config.over_rdma && node->no_rdma.text[0])
+        snprintf(out.text, sizeof out.text, "links cannot use RDMA: %s", node->no_rdma.text);
+    return out;
+}
