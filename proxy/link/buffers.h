@@ -1,4 +1,5 @@
-/* The memory of pieces. Each buffer is aligned, and has GP_FRAME_HEADROOM before it. */
+/* The memory of pieces. Each buffer is aligned, and has GP_FRAME_HEADROOM before it. Only
+ * the loop's thread may call these. */
 #pragma once
 
 #include "frame.h"

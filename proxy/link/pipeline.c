@@ -2,8 +2,6 @@
 #include "buffers.h"
 #include "ends.h"
 
-#include <stdlib.h>
-
 enum {
     BUDGET = 1 << 20,       /* enough to keep threads busy */
     LARGEST_INLINE = 16384, /* below this, waking a thread costs more than the work */
@@ -11,13 +9,13 @@ enum {
 
 gp_piece *gp_piece_new(size_t input_size)
 {
-    gp_piece *piece = malloc(sizeof *piece);
+    gp_piece *piece = (gp_piece *)gp_buffer_new(sizeof *piece);
     if (!piece)
         return NULL;
     *piece = (gp_piece){.input = gp_buffer_new(input_size), .input_size = input_size};
     if (piece->input)
         return piece;
-    free(piece);
+    gp_piece_free(piece);
     return NULL;
 }
 
@@ -34,7 +32,7 @@ void gp_piece_free(gp_piece *piece)
         return;
     gp_buffer_free(piece->input);
     gp_buffer_free(piece->output);
-    free(piece);
+    gp_buffer_free((uint8_t *)piece);
 }
 
 static size_t cost(const gp_piece *piece)
