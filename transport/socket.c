@@ -92,6 +92,8 @@ static socket_stream *new_stream(uv_loop_t *loop, uv_handle_type type)
         return NULL;
     stream->base.ops = &ops;
     init_handle(loop, &stream->handle, type, stream);
+    uv_timer_init(loop, &stream->acknowledgement);
+    stream->acknowledgement.data = stream;
     return stream;
 }
 

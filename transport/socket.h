@@ -23,6 +23,8 @@ typedef struct socket_stream {
     bool closing, watched;
 
     bool reading, polling, ended;
+    bool has_answered; /* it has written since it last read all there was */
+    uv_timer_t acknowledgement;
     gp_errand read;
     gp_span room; /* that the errand fills */
 

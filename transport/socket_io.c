@@ -4,6 +4,10 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 
+enum {
+    ANSWER_MS = 1
+};
+
 /* What a write's `request` holds. Those that leave together use the first one's. */
 typedef struct write_request {
     uv_write_t request;
@@ -46,13 +50,18 @@ static void fail_gathered(socket_stream *stream, int status)
     finish_all(take_gathered(stream, stream->gathered), status);
 }
 
+static void on_timer_closed(uv_handle_t *timer)
+{
+    free(timer->data);
+}
+
 static void on_closed(uv_handle_t *handle)
 {
     gp_stream *stream = handle->data;
     fail_gathered(handle->data, UV_ECANCELED);
     if (stream->events && stream->events->closed)
         stream->events->closed(stream->owner);
-    free(stream);
+    uv_close((uv_handle_t *)&((socket_stream *)stream)->acknowledgement, on_timer_closed);
 }
 
 static void close_if_due(socket_stream *stream)
@@ -126,6 +135,22 @@ static void on_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
     *buffer = find_room(stream) ? (uv_buf_t){0} : (uv_buf_t){(char *)stream->room.data, stream->room.size};
 }
 
+static void acknowledge(uv_timer_t *timer)
+{
+    set_option(descriptor(timer->data), IPPROTO_TCP, TCP_QUICKACK, 1);
+}
+
+/* The kernel's delay would count among the peer's busy seconds. In a dialogue, the answer gets a moment to
+ * carry the acknowledgement: one of its own would add a quarter to our latency. */
+static void acknowledge_soon(socket_stream *stream)
+{
+    if (stream->has_answered)
+        uv_timer_start(&stream->acknowledgement, acknowledge, ANSWER_MS, 0);
+    else
+        acknowledge(&stream->acknowledgement);
+    stream->has_answered = false;
+}
+
 static void on_read(uv_stream_t *handle, ssize_t size, const uv_buf_t *buffer)
 {
     socket_stream *stream = handle->data;
@@ -133,9 +158,8 @@ static void on_read(uv_stream_t *handle, ssize_t size, const uv_buf_t *buffer)
         send_on_errand(stream, &stream->read, read_elsewhere, on_read_elsewhere);
         steer_reading(stream);
     } else if (size > 0) {
-        /* A delayed acknowledgement would count among the peer's busy seconds. */
         if (stream->watched && (size_t)size < buffer->len)
-            set_option(descriptor(stream), IPPROTO_TCP, TCP_QUICKACK, 1);
+            acknowledge_soon(stream);
         stream->base.events->received(stream->base.owner, (size_t)size);
     } else if (size < 0) {
         end_reading(stream, size);
@@ -272,6 +296,8 @@ int gp_socket_write(gp_stream *base, gp_write *write)
     socket_stream *stream = (socket_stream *)base;
     if (stream->shut || stream->error || stream->closing)
         return UV_EPIPE;
+    stream->has_answered = true;
+    uv_timer_stop(&stream->acknowledgement);
     request_of(write)->next = NULL;
     *(stream->first ? &request_of(stream->last)->next : &stream->first) = write;
     stream->last = write;
@@ -299,6 +325,7 @@ void gp_socket_close(gp_stream *base, bool abort)
     if (stream->closing)
         return;
     stream->closing = true;
+    uv_timer_stop(&stream->acknowledgement);
     if (abort) /* uv_tcp_close_reset refuses a stream that has been shut down */
         setsockopt(descriptor(stream), SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
                    sizeof(struct linger));

@@ -8,8 +8,8 @@ enum {
     SMALLEST_LENT = 65536,
     LENT_SIZE = GP_FRAME_HEADROOM + GP_FRAME_MOST_RAW,
     GRADE_STEP = 512,
-    GRADES = 128,
-    MOST_SPARE = 1 << 20,
+    GRADES = GP_FRAME_MOST_RAW / GRADE_STEP + 2,
+    MOST_SPARE = 4 << 20,
 };
 
 /* It lies before the headroom. */
@@ -19,7 +19,7 @@ typedef struct tag {
     struct tag *next;
 } tag;
 
-/* Small buffers that are kept for the next piece. With many small keys, malloc's search through a heap full
+/* Buffers that are kept for the next piece. With many small keys, malloc's search through a heap full
  * of their state would take a fifth of the sidecar's own time. */
 static tag *spare[GRADES];
 static size_t spare_size;

@@ -18,6 +18,14 @@ void gp_pace_add_coding(gp_pace *pace, size_t bytes, double seconds)
     pace->seconds = pace->seconds * kept + seconds;
 }
 
+bool gp_pace_wants_rate(gp_pace *pace, uint64_t now_ms)
+{
+    bool unanimous = pace->fast_votes == 0 || pace->fast_votes == MOST_VOTES,
+         recent = pace->asked_ms == now_ms;
+    pace->asked_ms = now_ms;
+    return !(unanimous && recent);
+}
+
 void gp_pace_add_link_rate(gp_pace *pace, uint64_t rate)
 {
     double coding_rate = (pace->bytes + USUAL_BYTES) / (pace->seconds + USUAL_BYTES / 1e9);

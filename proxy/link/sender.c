@@ -69,7 +69,8 @@ static gp_span emit(gp_piece *piece)
     gp_count_sent(link, piece, bytes.size);
     if (piece->coding_seconds > 0)
         gp_pace_add_coding(&link->sender.pace, frame->raw_size, piece->coding_seconds);
-    if (bytes.size >= SMALLEST_TIMED && !link->sender.packer.same_node)
+    if (bytes.size >= SMALLEST_TIMED && !link->sender.packer.same_node &&
+        gp_pace_wants_rate(&link->sender.pace, gp_link_now(link)))
         gp_pace_add_link_rate(&link->sender.pace, link->wire->ops->path(link->wire).rate);
     if (piece->reason == GP_EXACT_MISSING_WORKER && !piece->plan.was_complete)
         link->events->missing_workers(link->owner, piece->plan.links, piece->plan.readers);

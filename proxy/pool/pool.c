@@ -15,6 +15,38 @@ static gp_work *take_first(struct gp_work_queue *queue)
     return work;
 }
 
+/* Only one thread is being woken at a time, and it wakes the next if there is work left. So the loop makes
+ * few system calls, however much it hands out. */
+static void unlock_and_wake(gp_pool *pool)
+{
+    bool wakes = pool->sleepers && !pool->waking && !STAILQ_EMPTY(&pool->runnable);
+    pool->sleepers -= wakes;
+    pool->waking |= wakes;
+    pthread_mutex_unlock(&pool->lock);
+    if (wakes)
+        sem_post(&pool->alarm);
+}
+
+static void sleep_unlocked(gp_pool *pool)
+{
+    pool->sleepers++;
+    pthread_mutex_unlock(&pool->lock);
+    while (sem_wait(&pool->alarm) != 0)
+        continue;
+    pthread_mutex_lock(&pool->lock);
+    pool->waking = false;
+}
+
+static void hand_back(gp_pool *pool, gp_work *work)
+{
+    pthread_mutex_lock(&pool->lock);
+    bool is_news = STAILQ_EMPTY(&pool->finished);
+    STAILQ_INSERT_TAIL(&pool->finished, work, turn);
+    pthread_mutex_unlock(&pool->lock);
+    if (is_news)
+        uv_async_send(&pool->news);
+}
+
 static void *work_on(void *owner)
 {
     gp_pool *pool = owner;
@@ -22,15 +54,12 @@ static void *work_on(void *owner)
     while (!pool->closing) {
         gp_work *work = take_first(&pool->runnable);
         if (!work) {
-            pthread_cond_wait(&pool->has_work, &pool->lock);
+            sleep_unlocked(pool);
             continue;
         }
-        pthread_mutex_unlock(&pool->lock);
+        unlock_and_wake(pool);
         work->run(work);
-        pthread_mutex_lock(&pool->lock);
-        STAILQ_INSERT_TAIL(&pool->finished, work, turn);
-        pthread_mutex_unlock(&pool->lock);
-        uv_async_send(&pool->news);
+        hand_back(pool, work);
         pthread_mutex_lock(&pool->lock);
     }
     pthread_mutex_unlock(&pool->lock);
@@ -47,8 +76,7 @@ static void start(gp_pool *pool, gp_work *work)
 {
     pthread_mutex_lock(&pool->lock);
     STAILQ_INSERT_TAIL(&pool->runnable, work, turn);
-    pthread_mutex_unlock(&pool->lock);
-    pthread_cond_signal(&pool->has_work);
+    unlock_and_wake(pool);
 }
 
 static void on_news(uv_async_t *news)
@@ -103,7 +131,8 @@ static void start_threads(gp_pool *pool, unsigned threads)
 
 bool gp_pool_init(gp_pool *pool, uv_loop_t *loop, unsigned threads)
 {
-    *pool = (gp_pool){.loop = loop, .lock = PTHREAD_MUTEX_INITIALIZER, .has_work = PTHREAD_COND_INITIALIZER};
+    *pool = (gp_pool){.loop = loop, .lock = PTHREAD_MUTEX_INITIALIZER};
+    sem_init(&pool->alarm, 0, 0);
     if (uv_async_init(loop, &pool->news, on_news) < 0)
         return false;
     pool->news.data = pool;
@@ -120,8 +149,9 @@ void gp_pool_close(gp_pool *pool)
 {
     pthread_mutex_lock(&pool->lock);
     pool->closing = true;
-    pthread_cond_broadcast(&pool->has_work);
     pthread_mutex_unlock(&pool->lock);
+    for (unsigned i = 0; i < pool->thread_count; i++)
+        sem_post(&pool->alarm);
     for (unsigned i = 0; i < pool->thread_count; i++)
         pthread_join(pool->threads[i], NULL);
     uv_close((uv_handle_t *)&pool->news, NULL);

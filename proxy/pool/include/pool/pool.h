@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdbool.h>
 #include <sys/queue.h>
 #include <uv.h>
@@ -29,11 +30,12 @@ typedef struct gp_pool {
     uv_async_t news;
     unsigned thread_count;
     pthread_t threads[GP_POOL_MOST_THREADS];
+    sem_t alarm; /* signalling a condition variable can make the loop wait for a thread */
 
     pthread_mutex_t lock; /* for the rest */
-    pthread_cond_t has_work;
     struct gp_work_queue runnable, finished;
-    bool closing;
+    unsigned sleepers;
+    bool waking, closing;
 } gp_pool;
 
 /* It makes do with the threads that it can start; with none, it takes no work. False if the process is
