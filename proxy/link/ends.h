@@ -21,6 +21,7 @@ typedef struct gp_sender {
     gp_reason reason;
     gp_piece *chunk; /* being filled */
     size_t have;
+    gp_piece *bulk; /* takes the next read in place of the scratch buffer; may be NULL */
 
     bool active;       /* bytes have come since gp_link_reset_if_idle last looked */
     bool stopped;      /* no more is taken from the app */

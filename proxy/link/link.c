@@ -63,6 +63,7 @@ static bool is_settled(const gp_link *link)
 static void destroy(gp_link *link)
 {
     gp_piece_free(link->sender.chunk);
+    gp_piece_free(link->sender.bulk);
     gp_piece_free(link->receiver.payload);
     gp_packer_clear(&link->sender.packer);
     gp_unpacker_clear(&link->receiver.unpacker);

@@ -5,6 +5,7 @@
 enum {
     MOST_VOTES = 64,
     SLOW_VOTES = 4,
+    TELLING_BYTES = 4096, /* between two readings */
 };
 
 #define REMEMBERED_BYTES 64e6
@@ -18,12 +19,15 @@ void gp_pace_add_coding(gp_pace *pace, size_t bytes, double seconds)
     pace->seconds = pace->seconds * kept + seconds;
 }
 
-bool gp_pace_wants_rate(gp_pace *pace, uint64_t now_ms)
+bool gp_pace_wants_rate(gp_pace *pace, size_t sent, uint64_t now_ms)
 {
-    bool unanimous = pace->fast_votes == 0 || pace->fast_votes == MOST_VOTES,
-         recent = pace->asked_ms == now_ms;
+    bool unanimous = pace->fast_votes == 0 || pace->fast_votes == MOST_VOTES;
+    pace->unasked += sent;
+    if (pace->unasked < TELLING_BYTES || (unanimous && pace->asked_ms == now_ms))
+        return false;
+    pace->unasked = 0;
     pace->asked_ms = now_ms;
-    return !(unanimous && recent);
+    return true;
 }
 
 void gp_pace_add_link_rate(gp_pace *pace, uint64_t rate)

@@ -8,7 +8,7 @@
 typedef struct gp_pace {
     double bytes, seconds; /* that the coders took of late */
     int fast_votes;
-    uint64_t asked_ms;
+    uint64_t asked_ms, unasked; /* when the rate was last read, and the bytes since */
 } gp_pace;
 
 void gp_pace_add_coding(gp_pace *pace, size_t bytes, double seconds);
@@ -16,5 +16,5 @@ void gp_pace_add_coding(gp_pace *pace, size_t bytes, double seconds);
 void gp_pace_add_link_rate(gp_pace *pace, uint64_t rate);
 
 gp_coders gp_pace_coders(const gp_pace *pace, gp_effort lz4, gp_effort entropy);
-/* A reading costs a system call, so while all agree, one in each millisecond is enough. */
-bool gp_pace_wants_rate(gp_pace *pace, uint64_t now_ms);
+/* For each frame. A reading costs a system call, so while all agree, one in each millisecond is enough. */
+bool gp_pace_wants_rate(gp_pace *pace, size_t sent, uint64_t now_ms);

@@ -3,9 +3,10 @@
 #include "ends.h"
 
 enum {
-    MANY_VALUES = 1024,    /* in bytes */
-    SMALLEST_TIMED = 4096, /* bytes of a frame that tell of the coders' speed, and the link's */
-    MEASURED_EVERY = 61,   /* chunks of a key; a prime, so that each of its chunks gets a turn */
+    MANY_VALUES = 1024,                   /* in bytes */
+    SMALLEST_TIMED = 4096,                /* bytes of a frame that tell of the coders' speed */
+    BULK = (128 << 10) - GP_FRAME_HEADER, /* such a literal fills one record */
+    MEASURED_EVERY = 61, /* chunks of a key; a prime, so that each of its chunks gets a turn */
 };
 
 static void code_losslessly(gp_work *work)
@@ -69,8 +70,8 @@ static gp_span emit(gp_piece *piece)
     gp_count_sent(link, piece, bytes.size);
     if (piece->coding_seconds > 0)
         gp_pace_add_coding(&link->sender.pace, frame->raw_size, piece->coding_seconds);
-    if (bytes.size >= SMALLEST_TIMED && !link->sender.packer.same_node &&
-        gp_pace_wants_rate(&link->sender.pace, gp_link_now(link)))
+    if (!link->sender.packer.same_node &&
+        gp_pace_wants_rate(&link->sender.pace, bytes.size, gp_link_now(link)))
         gp_pace_add_link_rate(&link->sender.pace, link->wire->ops->path(link->wire).rate);
     if (piece->reason == GP_EXACT_MISSING_WORKER && !piece->plan.was_complete)
         link->events->missing_workers(link->owner, piece->plan.links, piece->plan.readers);
@@ -88,28 +89,37 @@ static gp_coders coders(const gp_link *link)
                                          : gp_pace_coders(&link->sender.pace, link->lz4, link->entropy);
 }
 
-static gp_piece *new_piece(gp_link *link, gp_frame_type type, size_t size, size_t width)
+static gp_piece *new_piece(gp_link *link, size_t room)
 {
-    gp_piece *piece = gp_piece_new(size);
-    if (!piece) {
+    gp_piece *piece = gp_piece_new(room);
+    if (!piece)
         gp_link_fail(link, "out of memory");
-        return NULL;
-    }
+    return piece;
+}
+
+static void describe(gp_link *link, gp_piece *piece, gp_frame_type type, size_t size, size_t width)
+{
     piece->frame = (gp_frame){.type = type, .raw_size = size, .data = piece->input, .data_size = size};
     piece->width = width;
     piece->key = type == GP_FRAME_CHUNK || width > 1 ? link->sender.key : NULL;
     piece->coders = coders(link);
-    return piece;
+}
+
+/* The piece's input holds the bytes. */
+static void push_literal(gp_link *link, gp_piece *piece, size_t size, size_t width)
+{
+    describe(link, piece, GP_FRAME_LITERAL, size, width);
+    bool coded = piece->coders.lz4 || piece->coders.entropy;
+    gp_pipeline_push(&link->sender.pipeline, piece, coded ? code_losslessly : NULL, NULL);
 }
 
 static void send_literal(gp_link *link, const uint8_t *data, size_t size, size_t width)
 {
-    gp_piece *piece = size ? new_piece(link, GP_FRAME_LITERAL, size, width) : NULL;
+    gp_piece *piece = size ? new_piece(link, size) : NULL;
     if (!piece)
         return;
     memcpy(piece->input, data, size);
-    bool coded = piece->coders.lz4 || piece->coders.entropy;
-    gp_pipeline_push(&link->sender.pipeline, piece, coded ? code_losslessly : NULL, NULL);
+    push_literal(link, piece, size, width);
 }
 
 static void start_mark(gp_link *link, const gp_mark *mark)
@@ -144,8 +154,10 @@ static void start_chunk(gp_link *link)
     size_t width = gp_dtype_size(s->dtype), page = GP_CHUNK * width;
     size_t size = gp_min(s->end - s->position, page - s->position % page);
     s->have = 0;
-    s->chunk = new_piece(link, GP_FRAME_CHUNK, size, width);
-    if (s->chunk && !gp_piece_add_output(s->chunk, gp_packer_room(s->tensor, size / width)))
+    if (!(s->chunk = new_piece(link, size)))
+        return;
+    describe(link, s->chunk, GP_FRAME_CHUNK, size, width);
+    if (!gp_piece_add_output(s->chunk, gp_packer_room(s->tensor, size / width)))
         gp_link_fail(link, "out of memory");
 }
 
@@ -195,13 +207,40 @@ static size_t scan_literal(gp_link *link, const uint8_t *data, size_t size, size
     return at;
 }
 
-/* Values are read straight into their chunk. */
+/* Values are read straight into their chunk, and a long run of other bytes into its next literal. */
 gp_span gp_sender_buffer(gp_link *link)
 {
     const gp_sender *s = &link->sender;
     if (s->chunk)
         return (gp_span){s->chunk->input + s->have, s->chunk->input_size - s->have};
-    return (gp_span){link->host->scratch, sizeof link->host->scratch};
+    return s->bulk ? (gp_span){s->bulk->input, BULK}
+                   : (gp_span){link->host->scratch, sizeof link->host->scratch};
+}
+
+/* Sends what was read outside a chunk. True if it all made one literal. */
+static bool cut_up(gp_link *link, const uint8_t *data, size_t size)
+{
+    gp_sender *s = &link->sender;
+    size_t taken = 0, width;
+    for (size_t at = 0; at < size && !link->dropped; at += taken) {
+        if (s->chunk) {
+            taken = gp_min(size - at, s->chunk->input_size - s->have);
+            memcpy(s->chunk->input + s->have, data + at, taken);
+            fill_chunk(link, taken);
+            continue;
+        }
+        taken = scan_literal(link, data + at, size - at, &width);
+        /* At once: the peer may be waiting for it. A short one must not hold so much memory. */
+        if (s->bulk && taken == size && size >= BULK / 2) {
+            push_literal(link, s->bulk, size, width);
+            s->bulk = NULL;
+        } else {
+            send_literal(link, data + at, taken, width);
+        }
+        if (chunk_is_next(s))
+            start_chunk(link);
+    }
+    return taken == size && !s->chunk;
 }
 
 void gp_sender_take(gp_link *link, size_t size)
@@ -212,22 +251,9 @@ void gp_sender_take(gp_link *link, size_t size)
         fill_chunk(link, size);
         return;
     }
-    for (const uint8_t *data = link->host->scratch; size && !link->dropped;) {
-        size_t taken;
-        if (s->chunk) {
-            taken = gp_min(size, s->chunk->input_size - s->have);
-            memcpy(s->chunk->input + s->have, data, taken);
-            fill_chunk(link, taken);
-        } else {
-            size_t width;
-            taken = scan_literal(link, data, size, &width);
-            send_literal(link, data, taken, width); /* at once: the peer may be waiting for it */
-            if (chunk_is_next(s))
-                start_chunk(link);
-        }
-        data += taken;
-        size -= taken;
-    }
+    bool goes_on = cut_up(link, gp_sender_buffer(link).data, size) && size >= BULK / 2;
+    gp_piece_free(s->bulk);
+    s->bulk = goes_on ? gp_piece_new(BULK) : NULL; /* without it, the scratch buffer will do */
 }
 
 void gp_sender_stop(gp_link *link)
@@ -246,7 +272,9 @@ void gp_sender_signal(gp_link *link, gp_frame_type empty_frame)
 {
     link->sender.ended |= empty_frame == GP_FRAME_END;
     link->sender.reset |= empty_frame == GP_FRAME_RESET;
-    gp_piece *piece = new_piece(link, empty_frame, 0, 1);
-    if (piece)
-        gp_pipeline_push(&link->sender.pipeline, piece, NULL, NULL);
+    gp_piece *piece = new_piece(link, 0);
+    if (!piece)
+        return;
+    describe(link, piece, empty_frame, 0, 1);
+    gp_pipeline_push(&link->sender.pipeline, piece, NULL, NULL);
 }

@@ -34,7 +34,8 @@ static size_t scan_pieces(gp_scan *scan, gp_direction direction, const uint8_t *
                           .role = r->header.key ? GP_PULL : GP_PUSH,
                           .total = TOTAL,
                           .offset = r->header.offset,
-                          .count = r->header.count};
+                          .count = r->header.count,
+                          .exact = r->header.key == KEYS ? GP_EXACT_TYPE : GP_MAY_PACK};
     return taken;
 }
 
@@ -190,10 +191,25 @@ TEST(a_stream_that_ends_within_a_chunk_arrives_whole)
     assert_memory_equal(got, sent, sent_size);
 }
 
+/* Such runs are read in larger pieces, and the last of those also holds the start of a chunk. */
+TEST(long_exact_runs_between_tensors_arrive_whole)
+{
+    sent_size = 0;
+    for (uint32_t i = 0; i < 4 * GP_EXACT_FIRST; i++) {
+        piece_header header = {i % 2 ? i / 2 % KEYS : KEYS, 0, TOTAL - (i % 2 ? 0 : 3000 * i)};
+        memcpy(sent + sent_size, &header, sizeof header);
+        random_values(GP_FP32, sent + sent_size + sizeof header, header.count, 1);
+        sent_size += sizeof header + header.count * sizeof(float);
+    }
+    carry();
+    assert_memory_equal(got, sent, sent_size);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(interleaved_pieces_are_packed_by_their_offsets),
+        cmocka_unit_test(long_exact_runs_between_tensors_arrive_whole),
         cmocka_unit_test(a_stream_that_ends_within_a_chunk_arrives_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
