@@ -24,12 +24,13 @@ __attribute__((constructor)) static void probe_cpu(void)
 {
     unsigned eax, ebx, ecx, edx;
     __builtin_cpu_init();
-    usable_count += __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+    bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                     __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
     /* VBMI also leaves out the CPUs before Ice Lake, which would lower their clock for the job too. */
-    usable_count += usable_count == 2 && __builtin_cpu_supports("avx512bw") &&
-                    __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-                    __builtin_cpu_supports("avx512vbmi");
+    bool has_avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vbmi");
+    if (has_avx2)
+        usable_count = has_avx512 ? 3 : 2;
 }
 #elif defined(__aarch64__) /* NEON is part of the architecture */
 static const gp_kernels neon = {"neon", &gp_rotated_simd, &gp_elementwise_simd, gp_hash_simd};
@@ -49,6 +50,7 @@ const gp_kernels *gp_kernels_find(const char *name)
 {
     if (strcmp(name, "auto") == 0)
         return usable[usable_count - 1];
+    assert(usable_count <= sizeof usable / sizeof(void *));
     for (size_t i = 0; i < usable_count; i++)
         if (strcmp(name, usable[i]->name) == 0)
             return usable[i];

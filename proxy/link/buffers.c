@@ -46,7 +46,7 @@ void gp_link_lend_memory(void *memory, size_t size)
 /* AddressSanitizer should see each buffer's true size and life. */
 static size_t grade_for(size_t size)
 {
-    return !GP_SANITIZED && size < (size_t)(GRADES - 1) * GRADE_STEP ? size / GRADE_STEP + 1 : 0;
+    return !GP_UNDER_ASAN && size < (size_t)(GRADES - 1) * GRADE_STEP ? size / GRADE_STEP + 1 : 0;
 }
 
 static tag *tag_of(uint8_t *buffer)

@@ -33,7 +33,8 @@ static bool print_ratio(double ratio, double target)
 int main(int argc, char **argv)
 {
     static gp_budget budget = {.limit = SIZE_MAX};
-    gp_engine *cpu = gp_cpu_engine_new(gp_kernels_find("auto"), &budget);
+    const gp_kernels *avx2 = gp_kernels_find("avx2"); /* the target's yardstick */
+    gp_engine *cpu = gp_cpu_engine_new(avx2 ? avx2 : gp_kernels_find("auto"), &budget);
     gp_gpu_message message;
     gp_engine *gpu =
         gp_gpu.new_engine(&(gp_gpu_options){0, SIZE_MAX, &budget, cpu, on_fault, NULL}, &message);

@@ -16,8 +16,11 @@ static void free_entry(void *e)
 
 TEST(it_agrees_with_an_array_through_random_changes)
 {
-    static entry *model[5000];
-    for (size_t names = 1; names <= COUNT(model); names *= 4) {
+    enum {
+        MOST_NAMES = 5000
+    };
+    static entry *model[MOST_NAMES];
+    for (size_t names = 1; names <= MOST_NAMES; names *= 4) {
         gp_index index = {0};
         size_t count = 0;
         memset(model, 0, sizeof model);
