@@ -93,7 +93,8 @@ INLINE __m512i negate_where(__mmask32 negative, __m512i v)
 
 INLINE __m512i flip_signs(__m512i v, __m512i signs, int run)
 {
-    const long long first = 0x0001000100010001LL << 2 * run, second = (long long)((uint64_t)first << 1);
+    const uint64_t bits = 0x0001000100010001ULL << 2 * run, next_bits = bits << 1;
+    const long long first = (long long)bits, second = (long long)next_bits;
     __m512i rows = _mm512_setr_epi64(first, second, first, second, first, second, first, second);
     return negate_where(_mm512_test_epi16_mask(signs, rows), v);
 }

@@ -36,6 +36,15 @@ def table(headings, lines):
     return "\n".join(["| " + " | ".join(headings) + " |", "|---" * len(headings) + "|", *lines])
 
 
+def rewrite(headings, lines):
+    """Replaces the table that begins with the same two headings."""
+    page = ROOT / "docs/performance.md"
+    old = rf"(?m)^\| {headings[0]} \| {headings[1]} \|.*(\n\|.*)*"
+    text, count = re.subn(old, table(headings, lines), page.read_text())
+    assert count == 1
+    page.write_text(text)
+
+
 class Report:
     def __init__(self):
         self.verdicts, self.times, self.jobs, self.ways, self.all_met = [], [], {}, [], True
@@ -74,15 +83,6 @@ class Report:
             figure.savefig(path, metadata={"Date": None})
 
     def write(self):
-        page = ROOT / "docs/performance.md"
-        text = page.read_text()
-        for headings, lines in (
-            (["Ratio", "Measured", "Target", ""], self.verdicts),
-            (["Job", "Link", *self.ways], self.times),
-        ):
-            text, count = re.subn(
-                rf"(?m)^\| {headings[0]} \| {headings[1]} \|.*(\n\|.*)*", table(headings, lines), text
-            )
-            assert count == 1
-        page.write_text(text)
+        rewrite(["Ratio", "Measured", "Target", ""], self.verdicts)
+        rewrite(["Job", "Link", *self.ways], self.times)
         self.plot(ROOT / "docs/performance.svg")
