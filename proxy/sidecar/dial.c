@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 enum {
-    MOST_HANG_UPS = 3, /* before an answer; one may be a fault of the network */
+    MOST_HANG_UPS = 3, /* before an answer, failed TLS handshakes too; one may be the network's fault */
 };
 
 typedef struct dial {
@@ -222,7 +222,7 @@ static void on_answer(void *owner, const gp_hello *answer, const char *error)
     dial *d = owner;
     if (!answer && d->stage == OVER_RDMA) {
         without_rdma(d, error);
-    } else if (!answer && !d->reader.have && !d->wire->fault && ++d->hang_ups < MOST_HANG_UPS) {
+    } else if (!answer && !d->reader.have && ++d->hang_ups < MOST_HANG_UPS) {
         open_wire(d);
     } else if (!answer) {
         without_sidecar(d, error);

@@ -159,6 +159,39 @@ def test_the_link_shows_no_plain_text_and_a_changed_byte_is_never_delivered(swit
     wait_until(lambda: "lost a link" in server.log and "bad record mac" in server.log, "the cause")
 
 
+@pytest.mark.parametrize("secure", [False, True])
+def test_a_handshake_outlasts_a_reset_and_a_changed_byte(start, key, secure):
+    settings = key("a") if secure else []
+    start(1, "serve_echo(listen(20000))", *settings, "link.port=7001").next_report()
+    meddler = start(
+        1,
+        """
+        def relay(source, sink):
+            try:
+                while data := source.recv(65536):
+                    sink.sendall(data)
+                sink.shutdown(socket.SHUT_WR)
+            except OSError:
+                sink.close()
+        door = listen(7002)
+        with door.accept()[0] as near:
+            near.recv(1)  # closing with bytes unread resets it
+        for damage in 1, 0:
+            near, far = door.accept()[0], socket.create_connection(("10.77.0.1", 7001))
+            first = near.recv(65536)
+            far.sendall(bytes([first[0] ^ damage]) + first[1:])
+            for ends in (near, far), (far, near):
+                threading.Thread(target=relay, args=ends, daemon=True).start()
+        report(tries=3)
+        time.sleep(30)""",
+        gradpack=None,
+    )
+    meddler.next_report()
+    caller = start(2, CALL, *settings, "link.port=7002", "link.require=true")
+    assert caller.next_report() == {"echoed": True}
+    assert meddler.next_report() == {"tries": 3}
+
+
 def test_keys_are_rotated_by_reloads_that_drop_nothing(switch, serve, start, key, tmp_path):
     (setting,) = key("a")
     key("b")
