@@ -85,6 +85,12 @@ def echo(connection):
 def serve_echo(listener):
     while True:
         threading.Thread(target=echo, args=(listener.accept()[0],), daemon=True).start()
+
+def zmtp(flags, body):
+    return struct.pack(">BQ", flags | 2, len(body)) + body
+
+PS_SERVER_GREETING = b"\\xff" + bytes(8) + b"\\x7f\\3\\0NULL" + bytes(48)
+PS_SERVER_GREETING += zmtp(4, b"\\5READY\\10Identity\\0\\0\\0\\3ps8")
 """
 
 

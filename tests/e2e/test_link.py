@@ -195,16 +195,13 @@ input()
 
 SERVER_STREAM = """
 import numpy as np
-def zmtp(flags, body):
-    return struct.pack(">BQ", flags | 2, len(body)) + body
 def message(number, key, values, push=False):
     timestamp = [128 | number % 128, number // 128]
     meta = bytes([8, 5 if values.itemsize == 2 else 0, 32, push, 64, *timestamp, 74, 3, 8, 11, 3])
     return zmtp(1, meta) + zmtp(1, struct.pack("<Q", key)) + zmtp(1, values.tobytes()) + zmtp(0, bytes(4))
 
 c = socket.create_connection(("10.77.0.1", 7000))
-c.sendall(b"\\xff" + bytes(8) + b"\\x7f\\3\\0NULL" + bytes(48))
-c.sendall(zmtp(4, b"\\5READY\\10Identity\\0\\0\\0\\3ps8"))
+c.sendall(PS_SERVER_GREETING)
 normal, weights, numbers = np.random.default_rng(1).standard_normal, 0, iter(range(9999))
 for step in range(7):
     gradient = normal(9000) * np.repeat(2.0 ** -(np.arange(90) % 9) * (np.arange(90) % 7 > 0), 100)

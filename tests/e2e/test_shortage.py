@@ -64,10 +64,7 @@ def test_each_allocation_of_a_start_may_fail(plan):
 # It speaks as a ps-lite server, so the sidecars keep residuals and mirrors.
 TENSORS = """
 import numpy as np
-def zmtp(flags, body):
-    return struct.pack(">BQ", flags | 2, len(body)) + body
-stream = b"\\xff" + bytes(8) + b"\\x7f\\3\\0NULL" + bytes(48)
-stream += zmtp(4, b"\\5READY\\10Identity\\0\\0\\0\\3ps8")
+stream = PS_SERVER_GREETING
 places, values = [], np.random.default_rng(1).standard_normal((12, 5000)).astype("f4")
 for number, tensor in enumerate(values):
     stream += zmtp(1, bytes([8, 0, 32, number % 2, 64, number, 74, 3, 8, 11, 3])) + zmtp(1, bytes(8))
