@@ -166,13 +166,13 @@ def test_a_handshake_outlasts_a_reset_and_a_changed_byte(start, key, secure):
     meddler = start(
         1,
         """
+        import contextlib
         def relay(source, sink):
-            try:
+            with contextlib.suppress(OSError):
                 while data := source.recv(65536):
                     sink.sendall(data)
+            with contextlib.suppress(OSError):
                 sink.shutdown(socket.SHUT_WR)
-            except OSError:
-                sink.close()
         door = listen(7002)
         with door.accept()[0] as near:
             near.recv(1)  # closing with bytes unread resets it
@@ -190,6 +190,7 @@ def test_a_handshake_outlasts_a_reset_and_a_changed_byte(start, key, secure):
     caller = start(2, CALL, *settings, "link.port=7002", "link.require=true")
     assert caller.next_report() == {"echoed": True}
     assert meddler.next_report() == {"tries": 3}
+    assert caller.process.wait(20) == 0  # it takes its leave through the meddler
 
 
 def test_keys_are_rotated_by_reloads_that_drop_nothing(switch, serve, start, key, tmp_path):
