@@ -68,7 +68,9 @@ def test_status_top_and_metrics_tell_what_a_job_does(switch, tmp_path):
 
         screens = on(second, SANITIZED, "top", "--count=2").stdout
         assert re.search(r"3 push sent .* 2bit +\d\d.*each key's first steps", screens)
-        assert screens.count("the link is the bottleneck") == 2 and screens.count("(0 B/s)") >= 2
+        # The worker's link to its own node may have a verdict too, if a clock tick caught it busy.
+        assert len(re.findall(r"10\.77\.0\.1: .*\n +the link is the bottleneck", screens)) == 2
+        assert screens.count("(0 B/s)") >= 2
 
         code, text = get(second, "/metrics")
         assert (
