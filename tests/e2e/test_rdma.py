@@ -40,13 +40,36 @@ def tcp_link_bytes():
     return sum(map(int, re.findall(r"bytes_received:(\d+)", sockets)))
 
 
-def run(verbs, link, *settings, environment=None, gradpack=SANITIZED, workers=(TWO, TWO)):
+def link_bytes():
+    return roce_bytes() + tcp_link_bytes()
+
+
+def without_signs_of_life():
+    """A count that stands still while the job does, or a slower guest would seem to save less."""
+
+    @functools.cache
+    def idle_rate():
+        began, before = time.monotonic(), link_bytes()
+        time.sleep(4)  # two rounds of probes
+        rate = (link_bytes() - before) / (time.monotonic() - began)
+        print(f"idle links carry {rate:.0f} B/s")
+        assert rate < 8000
+        return rate
+
+    def count():
+        rate = idle_rate()  # first measured in the job's first pause
+        return link_bytes() - rate * time.monotonic()
+
+    return count
+
+
+def run(verbs, link, *settings, environment=None, gradpack=SANITIZED, workers=(TWO, TWO), traffic=link_bytes):
     start = roce_bytes()
     outcome = byteps_job.run(
         [ONE],
         workers,
         command(*((RDMA, MUST) if link == "rdma" else ()), *settings, gradpack=gradpack),
-        lambda: roce_bytes() + tcp_link_bytes(),
+        traffic,
         (OVER_VERBS if verbs else {}) | (environment or {}),
         values=160000,
         steps=3,
@@ -63,7 +86,7 @@ def over_sockets():
 
 @pytest.mark.parametrize(("verbs", "link"), [(False, "rdma"), (True, "tcp"), (True, "rdma")])
 def test_lossy_sums_agree_and_are_as_close_as_over_sockets(verbs, link):
-    outcome = run(verbs, link)
+    outcome = run(verbs, link, traffic=without_signs_of_life())
     assert outcome.saving >= 13
     assert 0.1 < outcome.error == pytest.approx(over_sockets().error, rel=0.02)
 
