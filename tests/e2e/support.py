@@ -48,6 +48,16 @@ def descriptors(pid):
     return len(os.listdir(f"/proc/{pid}/fd"))
 
 
+def shares(log):
+    """Of the bytes sent and received, what crossed the link."""
+    units = {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9}
+    flows = re.findall(r"(?:sent|received) ([\d.]+) (\w+) as ([\d.]+) (\w+)", log)
+    return [
+        float(wire) * units[wire_unit] / float(raw) / units[raw_unit]
+        for raw, raw_unit, wire, wire_unit in flows
+    ]
+
+
 def saving(log):
     """The factor in a `gradpack run` summary."""
     found = re.search(r"([\d.]+)x fewer bytes", log)

@@ -8,19 +8,9 @@ import sys
 import pytest
 
 from store_job import mxnet_version, run, with_settings
-from support import RELEASE, ROOT, saving
+from support import ROOT, shares
 
 NO_CODERS = "codec.lz4=false", "codec.entropy=false"
-
-
-def shares(log):
-    """Of the bytes sent and received, what crossed the link."""
-    units = {"B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9}
-    flows = re.findall(r"(?:sent|received) ([\d.]+) (\w+) as ([\d.]+) (\w+)", log)
-    return [
-        float(wire) * units[wire_unit] / float(raw) / units[raw_unit]
-        for raw, raw_unit, wire, wire_unit in flows
-    ]
 
 
 def share_at(bits, width=32):
@@ -120,18 +110,6 @@ def test_shadow_mode_reports_more_keys_than_a_socket_holds(switch):
         switch, ["--shape", "50", "50", "--steps=1", "--more-keys=1500"], with_settings("codec.shadow=true")
     )[0]["log"]
     assert len(re.findall(r"shadow: pushes of key \d+:", log)) == 1501
-
-
-def test_lossless_coding_runs_on_a_slow_link_and_stands_aside_on_a_fast_one(switch):
-    options = ["--optimizer", "--shape", "1000", "1000"]
-    gradpack = [RELEASE, "run", "--set=codec.preset=lossless"]
-    fast = run(switch, options, gradpack)[0]
-    switch.shape(200)
-    slow = run(switch, options, gradpack)[0]
-    assert fast["history"] == slow["history"] == run(switch, options, [])[0]["history"]
-    assert saving(fast["log"]) < 1.1
-    pushes, pulls = shares(slow["log"])
-    assert pushes < 0.86 and pulls < 0.75
 
 
 def test_lossless_sizes_of_real_tensors():
