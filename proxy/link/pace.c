@@ -3,7 +3,8 @@
 /* One reading of a link's rate says little: a shaper lets bursts through, and a busy peer holds up a fast
  * link. So readings vote. Up to a third are bursts on a shaped link, and few are slow on a fast one. */
 enum {
-    MOST_VOTES = 64,
+    FAST_ABOVE = 32,
+    MOST_VOTES = 128, /* a fast link's reserve, for spells in which its peer gets no core */
     SLOW_VOTES = 4,
     TELLING_BYTES = 4096, /* between two readings */
 };
@@ -30,18 +31,27 @@ bool gp_pace_wants_rate(gp_pace *pace, size_t sent, uint64_t now_ms)
     return true;
 }
 
+static bool is_slow(const gp_pace *pace)
+{
+    return pace->fast_votes <= FAST_ABOVE;
+}
+
 void gp_pace_add_link_rate(gp_pace *pace, uint64_t rate)
 {
     double coding_rate = (pace->bytes + USUAL_BYTES) / (pace->seconds + USUAL_BYTES / 1e9);
-    if ((double)rate * MARGIN > coding_rate)
-        pace->fast_votes += pace->fast_votes < MOST_VOTES;
+    /* The kernel repeats a reading until it has another, and one hold-up must not outvote a fast link. */
+    int against = rate == pace->last_rate && !is_slow(pace) ? 1 : SLOW_VOTES;
+    pace->last_rate = rate;
+    if ((double)rate * MARGIN > coding_rate) /* winning brings the whole reserve, or the choice would waver */
+        pace->fast_votes =
+            pace->fast_votes == FAST_ABOVE ? MOST_VOTES : pace->fast_votes + (pace->fast_votes < MOST_VOTES);
     else if (rate)
-        pace->fast_votes -= pace->fast_votes < SLOW_VOTES ? pace->fast_votes : SLOW_VOTES;
+        pace->fast_votes -= pace->fast_votes < against ? pace->fast_votes : against;
 }
 
 gp_coders gp_pace_coders(const gp_pace *pace, gp_effort lz4, gp_effort entropy)
 {
-    bool slow = pace->fast_votes <= MOST_VOTES / 2;
+    bool slow = is_slow(pace);
     return (gp_coders){.lz4 = lz4 == GP_ALWAYS || (lz4 == GP_WHERE_IT_PAYS && slow),
                        .entropy = entropy == GP_ALWAYS || (entropy == GP_WHERE_IT_PAYS && slow)};
 }

@@ -8,6 +8,7 @@
 typedef struct gp_pace {
     double bytes, seconds; /* that the coders took of late */
     int fast_votes;
+    uint64_t last_rate;
     uint64_t asked_ms, unasked; /* when the rate was last read, and the bytes since */
 } gp_pace;
 

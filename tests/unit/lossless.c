@@ -132,6 +132,17 @@ TEST(coding_follows_the_speeds_of_the_link_and_the_coders)
     assert_false(codes_after(&pace, 125000000, 100));
 }
 
+TEST(one_slow_reading_that_repeats_does_not_outvote_a_fast_link)
+{
+    gp_pace pace = {0};
+    assert_false(codes_after(&pace, 3000000000, 33));
+    assert_false(codes_after(&pace, 125000000, 32));
+    assert_false(codes_after(&pace, 3000000000, 100));
+    for (uint64_t i = 1; i < 24; i++)
+        assert_false(codes_after(&pace, 125000000 + i, 1));
+    assert_true(codes_after(&pace, 125000000, 1));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -140,6 +151,7 @@ int main(void)
         cmocka_unit_test(a_change_restores_every_bit_and_is_small_for_weights),
         cmocka_unit_test(damaged_planes_are_refused_or_stay_within_bounds),
         cmocka_unit_test(coding_follows_the_speeds_of_the_link_and_the_coders),
+        cmocka_unit_test(one_slow_reading_that_repeats_does_not_outvote_a_fast_link),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
