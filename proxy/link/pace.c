@@ -36,17 +36,30 @@ static bool is_slow(const gp_pace *pace)
     return pace->fast_votes <= FAST_ABOVE;
 }
 
+/* Winning brings the whole reserve, or the choice would waver. */
+static void vote_fast(gp_pace *pace)
+{
+    if (pace->fast_votes == FAST_ABOVE)
+        pace->fast_votes = MOST_VOTES;
+    else if (pace->fast_votes < MOST_VOTES)
+        pace->fast_votes++;
+}
+
+/* The kernel repeats a reading until it has another, and one hold-up must not outvote a fast link. */
+static void vote_slow(gp_pace *pace, bool repeated)
+{
+    int votes = repeated && !is_slow(pace) ? 1 : SLOW_VOTES;
+    pace->fast_votes = pace->fast_votes > votes ? pace->fast_votes - votes : 0;
+}
+
 void gp_pace_add_link_rate(gp_pace *pace, uint64_t rate)
 {
     double coding_rate = (pace->bytes + USUAL_BYTES) / (pace->seconds + USUAL_BYTES / 1e9);
-    /* The kernel repeats a reading until it has another, and one hold-up must not outvote a fast link. */
-    int against = rate == pace->last_rate && !is_slow(pace) ? 1 : SLOW_VOTES;
-    pace->last_rate = rate;
-    if ((double)rate * MARGIN > coding_rate) /* winning brings the whole reserve, or the choice would waver */
-        pace->fast_votes =
-            pace->fast_votes == FAST_ABOVE ? MOST_VOTES : pace->fast_votes + (pace->fast_votes < MOST_VOTES);
+    if ((double)rate * MARGIN > coding_rate)
+        vote_fast(pace);
     else if (rate)
-        pace->fast_votes -= pace->fast_votes < against ? pace->fast_votes : against;
+        vote_slow(pace, rate == pace->last_rate);
+    pace->last_rate = rate;
 }
 
 gp_coders gp_pace_coders(const gp_pace *pace, gp_effort lz4, gp_effort entropy)
